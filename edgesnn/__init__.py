@@ -1,0 +1,1 @@
+"""Spiking sensor models that keep learning on the device."""
