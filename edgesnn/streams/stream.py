@@ -27,6 +27,7 @@ class Chunk:
     ends_recording: bool = False
     subject: str | None = None
     late_labels: tuple[LateLabel, ...] = ()  # known once this chunk's last sample has arrived
+    times: np.ndarray | None = None  # [time] float64 seconds from the start, if a column gives them
 
 
 @dataclass
@@ -44,3 +45,4 @@ class Stream:
     target_names: tuple[str, ...] = ()  # a regression's targets
     marks_recordings: bool = False  # if so, each recording's last chunk has `ends_recording`
     notes: list[str] = field(default_factory=list)  # for the user; complete after the last chunk
+    has_labels: bool = False  # its chunks carry `labels`, even if no class has been met yet

@@ -1,0 +1,21 @@
+"""Any source of sensor data, as chunks of samples and labels. See docs/data.md."""
+
+from edgesnn.streams.opening import open_stream
+from edgesnn.streams.options import DTYPES, FORMATS, LABEL_SOURCES, Expected, ReadOptions
+from edgesnn.streams.recordings import Recording, Recordings, read_recordings
+from edgesnn.streams.stream import Chunk, LateLabel, Stream
+
+__all__ = [
+    "DTYPES",
+    "FORMATS",
+    "LABEL_SOURCES",
+    "Chunk",
+    "Expected",
+    "LateLabel",
+    "ReadOptions",
+    "Recording",
+    "Recordings",
+    "Stream",
+    "open_stream",
+    "read_recordings",
+]

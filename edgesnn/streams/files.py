@@ -1,0 +1,78 @@
+"""Opens one file or pipe with the reader for its format."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib import import_module
+from io import BufferedReader
+from pathlib import Path
+from typing import cast
+
+from edgesnn.streams.matching import matched, same_rate
+from edgesnn.streams.options import FORMATS, Expected, ReadOptions
+from edgesnn.streams.problems import Unreadable, blame
+from edgesnn.streams.stream import Chunk, Stream
+
+STANDARD_INPUT = Path("-")
+FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS}
+FORMAT_OF_SUFFIX |= {".tsv": "csv", ".txt": "csv", ".raw": "bin", ".pcm": "bin"}
+# Each of these modules has `read(file, options, expected) -> Stream`, and is imported when needed.
+READERS = {
+    "bin": "raw",
+    "csv": "table",
+    "npy": "npy",
+    "npz": "npz",
+    "wav": "wav",
+    "json": "edge_impulse",
+}
+PIPE_FORMATS = ("bin", "csv", "json")
+
+
+def open_file(path: Path, options: ReadOptions, expected: Expected | None) -> Stream:
+    name = "standard input" if path == STANDARD_INPUT else str(path)
+    with blame(name), ExitStack() as on_failure:
+        file = cast(BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb")
+        on_failure.enter_context(file)
+        reader = import_module(f"edgesnn.streams.{READERS[_format(path, file, options)]}")
+        stream = _as_told(reader.read(file, options, expected), options)
+        if expected:
+            # Columns that the user lists are taken in that order, whatever they are called.
+            by_position = replace(expected, channel_names=None)
+            stream = matched(stream, by_position if options.columns else expected, "the model")
+        on_failure.pop_all()
+
+    def chunks() -> Iterator[Chunk]:
+        with blame(name), file:
+            yield from stream.chunks
+
+    opened = replace(stream, name=name, chunks=chunks())
+    weakref.finalize(opened.chunks, file.close)  # for a stream that is dropped unread
+    return opened
+
+
+def _format(path: Path, file: BufferedReader, options: ReadOptions) -> str:
+    is_pipe = path == STANDARD_INPUT or not file.seekable()
+    found = options.format or FORMAT_OF_SUFFIX.get(path.suffix.lower(), "bin" if is_pipe else None)
+    if found is None:
+        raise Unreadable(f"its extension names no known format. Give --format {'|'.join(FORMATS)}.")
+    if is_pipe and found not in PIPE_FORMATS:
+        raise Unreadable(f"{found} cannot be read from a pipe. Give a file, or pipe raw samples.")
+    return found
+
+
+def _as_told(stream: Stream, options: ReadOptions) -> Stream:
+    """Reconcile what the file says of itself with what the user says of it."""
+    if stream.length == 0:
+        raise Unreadable("holds no samples. Check that the recording was saved.")
+    if options.channels not in (None, stream.channels):
+        raise Unreadable(f"has {stream.channels} channels, but --channels says {options.channels}.")
+    if options.rate_hz and stream.rate_hz and not same_rate(options.rate_hz, stream.rate_hz):
+        stream.notes.append(
+            f"The file says {stream.rate_hz:g} Hz. It is read as {options.rate_hz:g} Hz, "
+            "as --rate says, and is not resampled."
+        )
+    return replace(stream, rate_hz=options.rate_hz or stream.rate_hz)

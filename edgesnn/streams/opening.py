@@ -1,0 +1,50 @@
+"""From what the user names to an open stream."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.streams.files import open_file
+from edgesnn.streams.folders import members_of
+from edgesnn.streams.joining import joined
+from edgesnn.streams.labelling import with_label_table
+from edgesnn.streams.options import Expected, ReadOptions
+from edgesnn.streams.problems import blame, listed
+from edgesnn.streams.stream import Stream
+
+DEFAULTS = ReadOptions()
+
+
+def open_stream(
+    source: str | Path, options: ReadOptions = DEFAULTS, expected: Expected | None = None
+) -> Stream:
+    """Open a file, a folder, or "-" for standard input, to be read in constant memory.
+
+    With `expected`, the stream has that model's channels in its order, and its rate. Bad input
+    raises `EdgeSNNError`: here if that can be known here, and otherwise from the chunks.
+    """
+    return open_sources([Path(source)], options, expected)
+
+
+def open_sources(paths: Sequence[Path], options: ReadOptions, expected: Expected | None) -> Stream:
+    """Open any number of sources as one stream."""
+    if not paths:
+        raise EdgeSNNError("No recordings were given. Name a file or a folder.")
+    if len(paths) > 1 and options.labels:
+        raise EdgeSNNError(
+            f"{options.labels} cannot label several sources. "
+            "Put a NAME.labels.csv beside each recording instead."
+        )
+    name = listed(map(str, paths), most=3) if len(paths) > 1 else str(paths[0])
+    with blame(name):
+        named_by_path = options.labels_from in ("file", "folder")
+        many = len(paths) > 1 or paths[0].is_dir() or named_by_path
+    if many:
+        stream = joined(name, members_of(paths), options, expected)
+    else:
+        stream = open_file(paths[0], options, expected)
+    if options.labels:
+        stream = with_label_table(stream, Path(options.labels), bool(options.hindsight))
+    return stream

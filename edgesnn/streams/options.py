@@ -1,0 +1,61 @@
+"""What the user says about a source, and what a model needs from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.streams.limits import MAX_CHANNELS
+
+FORMATS = ("bin", "csv", "npy", "npz", "wav", "json")
+LABEL_SOURCES = ("folder", "file", "none")
+DTYPES = (
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "bool"),
+)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a source cannot say for itself. A column is given by name, or by number from 1."""
+
+    rate_hz: float | None = None
+    channels: int | None = None  # of raw binary
+    dtype: str | None = None  # of raw binary; one of DTYPES
+    labels: str | Path | None = None  # a label table, which replaces the source's own labels
+    missing: float | None = None  # the value that stands for a gap
+    format: str | None = None  # one of FORMATS, where the file's extension does not tell
+    columns: tuple[str, ...] | None = None  # a table's channels, in order
+    time_column: str | None = None
+    label_column: str | None = None
+    subject_column: str | None = None
+    target_columns: tuple[str, ...] | None = None  # a regression's targets
+    labels_from: str | None = None  # which name labels each of many files; one of LABEL_SOURCES
+    hindsight: bool | None = None  # treat late labels as known all along, to train or to score
+
+    def __post_init__(self) -> None:
+        if self.rate_hz is not None and not 0 < self.rate_hz < math.inf:
+            raise EdgeSNNError(f"--rate must be a positive number of Hz, not {self.rate_hz}.")
+        if self.channels is not None and not 1 <= self.channels <= MAX_CHANNELS:
+            raise EdgeSNNError(f"--channels must be 1 to {MAX_CHANNELS}, not {self.channels}.")
+        if self.target_columns and (self.label_column or self.labels):
+            raise EdgeSNNError("Give class labels or --target-columns, not both.")
+        for flag, value, choices in (
+            ("--dtype", self.dtype, DTYPES),
+            ("--format", self.format, FORMATS),
+            ("--labels-from", self.labels_from, LABEL_SOURCES),
+        ):
+            if value is not None and value not in choices:
+                raise EdgeSNNError(f"{flag} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model was trained on."""
+
+    channels: int
+    dtype: str
+    rate_hz: float | None = None
+    channel_names: tuple[str, ...] | None = None

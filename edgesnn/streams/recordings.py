@@ -1,0 +1,72 @@
+"""Whole recordings in memory, for training."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.streams.opening import DEFAULTS, open_sources
+from edgesnn.streams.options import ReadOptions
+from edgesnn.streams.stream import Chunk
+
+
+@dataclass(frozen=True)
+class Recording:
+    samples: np.ndarray  # [time, channels] float32; NaN marks a gap
+    # [time] int32 indices into `class_names`, -1 for none; or [time, targets] float32, NaN for none
+    labels: np.ndarray | None = None
+    subject: str | None = None
+
+
+@dataclass(frozen=True)
+class Recordings:
+    recordings: list[Recording]
+    class_names: tuple[str, ...] = ()
+    target_names: tuple[str, ...] = ()
+    rate_hz: float | None = None
+    dtype: str = "float32"  # the number type that the sources store
+    channel_names: tuple[str, ...] | None = None
+    marks_recordings: bool = False  # if not, each "recording" is an unbroken log
+    notes: tuple[str, ...] = ()
+
+
+def read_recordings(
+    sources: Sequence[str | Path] | str | Path, options: ReadOptions = DEFAULTS
+) -> Recordings:
+    """Read files and folders whole. They must agree in channels and rate; classes are merged."""
+    paths = [Path(sources)] if isinstance(sources, str | Path) else list(map(Path, sources))
+    stream = open_sources(paths, replace(options, hindsight=True), None)
+    recordings = list(_recordings(stream.chunks))
+    if not recordings:
+        raise EdgeSNNError(f"{stream.name}: holds no samples. Check that the recording was saved.")
+    return Recordings(
+        recordings,
+        tuple(stream.class_names),
+        stream.target_names,
+        stream.rate_hz,
+        stream.dtype,
+        stream.channel_names,
+        stream.marks_recordings,
+        tuple(stream.notes),
+    )
+
+
+def _recordings(chunks: Iterator[Chunk]) -> Iterator[Recording]:
+    held: list[Chunk] = []
+    for chunk in chunks:
+        if held and (held[-1].ends_recording or held[-1].subject != chunk.subject):
+            yield _concatenated(held)
+            held = []
+        held.append(chunk)
+    if held:
+        yield _concatenated(held)
+
+
+def _concatenated(chunks: list[Chunk]) -> Recording:
+    labels = [chunk.labels for chunk in chunks if chunk.labels is not None]
+    samples = np.concatenate([chunk.samples for chunk in chunks])
+    return Recording(samples, np.concatenate(labels) if labels else None, chunks[0].subject)

@@ -1,0 +1,99 @@
+"""One array in NumPy's format, read a block of rows at a time.
+
+`np.load` reads an archive's member whole, and the pages of a memory map count as resident.
+"""
+
+from __future__ import annotations
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from edgesnn.streams.limits import MAX_WHOLE_BYTES
+from edgesnn.streams.problems import Unreadable, decoding
+
+MAX_HEADER_BYTES = 10_000  # NumPy's own limit, which it applies only after reading the header
+
+
+def decoding_numpy() -> AbstractContextManager[None]:
+    header_errors = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
+    archive_errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+    return decoding("a NumPy file", *header_errors, *archive_errors)
+
+
+class StoredArray:
+    """An array of `size` bytes, header included, that starts at the beginning of `file`."""
+
+    def __init__(self, name: str, file: IO[bytes], size: int) -> None:
+        self.name = name
+        self._file = file
+        with decoding_numpy():
+            self.shape, self._column_major, self.dtype = _read_header(file)
+        self._start = file.tell()
+        if self.dtype.kind not in "biufUS" or self.dtype.itemsize == 0:
+            raise Unreadable(
+                f"{name} holds {self.dtype.name} values, and only numbers and text are read. "
+                "Convert it with astype(float), astype(int) or astype(str) before saving."
+            )
+        self._bytes = math.prod(self.shape) * self.dtype.itemsize
+        if min(self.shape, default=0) < 0 or self._start + self._bytes != size:
+            raise Unreadable(
+                f"{name} claims the shape {self.shape}, but holds {size - self._start} bytes. "
+                "The file is cut short or damaged: copy or save it again."
+            )
+        self.length = self.shape[0] if self.shape else 1
+        self.width = math.prod(self.shape[1:])
+
+    def whole(self) -> np.ndarray:
+        """Every value of a small array, flat."""
+        if self._bytes > MAX_WHOLE_BYTES:
+            raise Unreadable(f"{self.name} is over {MAX_WHOLE_BYTES >> 20} MiB. Split the file.")
+        return self._values(self._file, self._bytes // self.dtype.itemsize)
+
+    def blocks(self, rows: int) -> Iterator[np.ndarray]:
+        """The array from its start, as blocks of [at most `rows`, width]."""
+        with decoding_numpy():
+            self._file.seek(self._start)
+        if self._column_major and self.width > 1:
+            yield from self._column_major_blocks(rows)
+            return
+        for first in range(0, self.length, rows):
+            count = min(rows, self.length - first)
+            yield self._values(self._file, count * self.width).reshape(count, self.width)
+
+    def _column_major_blocks(self, rows: int) -> Iterator[np.ndarray]:
+        import shutil
+        import tempfile
+
+        # Each block needs a piece of every column, and compressed data cannot be read out of order.
+        with tempfile.TemporaryFile() as unpacked:
+            with decoding_numpy():
+                shutil.copyfileobj(self._file, unpacked)
+            for first in range(0, self.length, rows):
+                count = min(rows, self.length - first)
+                columns = np.empty((self.width, count), self.dtype)
+                for column in range(self.width):
+                    unpacked.seek((column * self.length + first) * self.dtype.itemsize)
+                    columns[column] = self._values(unpacked, count)
+                yield columns.reshape(*self.shape[:0:-1], count).T.reshape(count, self.width)
+
+    def _values(self, file: IO[bytes], count: int) -> np.ndarray:
+        with decoding_numpy():
+            return np.frombuffer(file.read(count * self.dtype.itemsize), self.dtype, count)
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if npy_format.read_magic(file) == (1, 0):
+        return npy_format.read_array_header_1_0(file)
+    start = file.tell()
+    if int.from_bytes(file.read(4), "little") > MAX_HEADER_BYTES:
+        raise ValueError("its header is too long")
+    file.seek(start)
+    return npy_format.read_array_header_2_0(file)

@@ -1,0 +1,110 @@
+"""Delimited text as lines, cells and values. Sample tables and label tables share it."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from edgesnn.streams.limits import MAX_LINE_CHARS
+from edgesnn.streams.problems import Unreadable
+
+READ_BYTES = 32_768
+DELIMITERS = "\t;,| "  # a tie goes to the earlier: "0,1;0,2" holds two numbers either way
+NO_LABEL = frozenset({"", "-1", "nan", "na", "n/a", "#n/a"})
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    complete: bool = True  # only a file's last line can lack its line break
+
+    def cells(self, delimiter: str) -> list[str]:
+        """The line's cells, unpadded. A line is parsed alone, so a stray quote harms no other."""
+        text = self.text.strip() if delimiter == " " else self.text
+        try:
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise self.problem(f"is not a row of a table ({error}).") from None
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1].strip(",;"):  # spreadsheets pad rows with separators
+            cells.pop()
+        return cells
+
+    def problem(self, message: str) -> Unreadable:
+        return Unreadable(f"line {self.number} {message}")
+
+
+def arriving_lines(file: io.BufferedReader) -> Iterator[list[Line]]:
+    """A file's lines, in batches of what has arrived, so that a pipe is never waited on."""
+    utf8 = codecs.getincrementaldecoder("utf-8-sig")()
+    decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+    count, rest, more = 0, "", True
+    while more:
+        data = file.read1(READ_BYTES)
+        more = bool(data)
+        try:
+            texts = (rest + decoder.decode(data, final=not more)).split("\n")
+        except UnicodeDecodeError:
+            raise Unreadable("is not UTF-8 text. Save it as CSV UTF-8.") from None
+        if len(texts[0]) > MAX_LINE_CHARS:
+            raise Unreadable(
+                f"line {count + 1} is over {MAX_LINE_CHARS} characters long. Put one row on a line."
+            )
+        rest = texts.pop()
+        yield [Line(number, text) for number, text in enumerate(texts, count + 1)]
+        count += len(texts)
+    if rest:
+        yield [Line(count + 1, rest, complete=False)]
+
+
+def find_delimiter(lines: Sequence[Line]) -> str:
+    """The delimiter that lays bare the most numbers in the last of these lines."""
+    sample = [line for line in lines if line.text.strip()][-20:]
+
+    def merit(delimiter: str) -> tuple[int, bool]:
+        rows = [line.cells(delimiter) for line in sample]
+        if delimiter == " " and any(re.search(r"[\t;|]|,.*,", line.text) for line in sample[-2:]):
+            return 0, False  # those spaces are padding, or lie inside a label
+        return sum(map(count_numbers, rows)), any(len(row) > 1 for row in rows)
+
+    return max(DELIMITERS, key=merit)
+
+
+def number_in(cell: str) -> float | None:
+    """The number in a cell, with either decimal mark.
+
+    >>> number_in("2,5"), number_in("-1e3"), number_in("walk")
+    (2.5, -1000.0, None)
+    """
+    try:
+        return None if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
+def count_numbers(cells: Sequence[str]) -> int:
+    return sum(number_in(cell) is not None for cell in cells)
+
+
+def label_in(cell: str) -> str | None:
+    """The class that a cell names. Tools write the class 3 as "3.0" in a column that has gaps."""
+    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    return None if label.casefold() in NO_LABEL else label
+
+
+def words_of(heading: str) -> list[str]:
+    """A heading without its case and punctuation.
+
+    >>> words_of("startTime (ms)")
+    ['start', 'time', 'ms']
+    """
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).lower())
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one channel's name have in common."""
+    return re.sub(r"[\s_]", "", name).casefold()
