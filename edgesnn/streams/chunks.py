@@ -21,10 +21,11 @@ def samples_per_chunk(channels: int) -> int:
     return CHUNK_VALUES // channels
 
 
-def as_float32(values: np.ndarray | list, missing: float | None) -> np.ndarray:
+def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 1) -> np.ndarray:
     """A float32 copy in which every kind of gap is NaN: `missing`, infinity and overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         floats = np.array(values, dtype=np.float32, order="C")
+        floats *= scale
         floats[np.isinf(floats)] = np.nan
         if missing is not None:
             floats[floats == np.float32(missing)] = np.nan

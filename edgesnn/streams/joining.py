@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -69,15 +70,16 @@ def joined(
 def _described(name: str, parts: list[Stream]) -> Stream:
     rates = sorted(part.rate_hz for part in parts if part.rate_hz)
     lengths = [part.length for part in parts if part.length is not None]
-    named = next((part for part in parts if part.channel_names), parts[0])
+    channels = Counter(part.channels for part in parts).most_common(1)[0][0]  # blames the odd one
+    names = (part.channel_names for part in parts if part.channels == channels)
     return Stream(
         name,
         iter(()),
-        named.channels,
+        channels,
         np.result_type(*{part.dtype for part in parts}).name,
         rate_hz=rates[len(rates) // 2] if rates else None,
         length=sum(lengths) if len(lengths) == len(parts) else None,
-        channel_names=named.channel_names,
+        channel_names=next(filter(None, names), None),
         target_names=next((part.target_names for part in parts if part.target_names), ()),
         marks_recordings=all(part.marks_recordings for part in parts),
         has_labels=any(part.has_labels for part in parts),

@@ -15,6 +15,7 @@ from edgesnn.streams.text import (
     Line,
     arriving_lines,
     find_delimiter,
+    is_data,
     label_in,
     number_in,
     words_of,
@@ -22,6 +23,7 @@ from edgesnn.streams.text import (
 
 HEAD_LINES = 50
 LAST_SAMPLE = 2**53  # past any stream, and still exact as a float
+UNNAMED_ROLES = ("start", "end", "label", "at")
 TIME_ROLES = {
     **dict.fromkeys(("start", "begin", "onset", "from"), "start"),
     **dict.fromkeys(("end", "stop", "offset", "to"), "end"),
@@ -59,7 +61,7 @@ def read_intervals(path: Path, rate_hz: float | None) -> list[Interval]:
                 raise Unreadable(f"has over {MAX_LABEL_ROWS} lines. Use a label column instead.")
             cells = line.cells(delimiter)
             # Audacity gives a label's frequencies on a line that starts with a backslash.
-            is_row = cells and not cells[0].startswith(("#", "\\"))
+            is_row = is_data(cells) and cells[0] != "\\"
             if is_row and (interval := _interval(line, cells, columns)):
                 intervals.append(interval)
     intervals.sort(key=lambda interval: interval.start)
@@ -70,33 +72,38 @@ def read_intervals(path: Path, rate_hz: float | None) -> list[Interval]:
 def _find_columns(head: list[list[str]], rate_hz: float | None) -> tuple[int, dict[str, Column]]:
     """How many lines precede the first interval, and which column has which role."""
     for index, cells in enumerate(head):
-        named = {_role(heading): position for position, heading in reversed(list(enumerate(cells)))}
+        roles = list(map(_role, cells))
+        named = {role: roles.index(role) for role in roles if role}
         if "start" in named and named.keys() & {"end", "duration"}:
-            if not named.keys() & {"label", "other"}:
-                raise Unreadable(f"line {index + 1} names no label column. Use start,end,label.")
-            named.setdefault("label", named.get("other", 0))
+            if "label" not in named:  # then it is the one column that is not a time
+                if roles.count("other") != 1:
+                    raise Unreadable(f"line {index + 1} must name one of its columns 'label'.")
+                named["label"] = named["other"]
             return index + 1, {
                 role: Column(position, _samples_per_unit(cells[position], rate_hz))
                 for role, position in named.items()
             }
     skip = 0
     for cells in head:  # titles, then at most one header in words that are not known here
-        if any(_time_in(cell) is not None for cell in cells[:3]):
+        if is_data(cells) and any(_time_in(cell) is not None for cell in cells[:3]):
             break
         skip += 1
-        if len(cells) >= 3 and skip < len(head):
+        if is_data(cells) and len(cells) >= 3 and skip < len(head):
             break
     if skip == len(head) and any(head):
         raise Unreadable(f"line {skip} has no times. Write each row as start,end,label.")
-    roles = ("start", "end", "label", "at")
-    return skip, {role: Column(position, rate_hz or 1.0) for position, role in enumerate(roles)}
+    if any(is_data(cells) and len(cells) > len(UNNAMED_ROLES) for cells in head[skip:]):
+        raise Unreadable("has more columns than start,end,label,at. Name them in a header.")
+    return skip, {
+        role: Column(position, rate_hz or 1.0) for position, role in enumerate(UNNAMED_ROLES)
+    }
 
 
 def _role(heading: str) -> str | None:
     if not heading:
         return None
     role = next(filter(None, map(TIME_ROLES.get, words_of(heading))), "other")
-    return "label" if names_label(heading) else role
+    return "label" if names_label(heading) or words_of(heading) == ["name"] else role
 
 
 def _samples_per_unit(heading: str, rate_hz: float | None) -> float:

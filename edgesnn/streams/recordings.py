@@ -51,8 +51,17 @@ def read_recordings(
         stream.dtype,
         stream.channel_names,
         stream.marks_recordings,
-        tuple(stream.notes),
+        (*stream.notes, *_notes_on_look_alikes(stream.class_names)),
     )
+
+
+def _notes_on_look_alikes(class_names: list[str]) -> Iterator[str]:
+    """Such names are not merged, since "a" and "A" may well be two gestures."""
+    first_spelling: dict[str, str] = {}
+    for name in class_names:
+        other = first_spelling.setdefault(name.casefold().strip("."), name)
+        if other != name:
+            yield f"{other!r} and {name!r} are two classes. If they are one, spell them alike."
 
 
 def _recordings(chunks: Iterator[Chunk]) -> Iterator[Recording]:

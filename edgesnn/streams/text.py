@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from edgesnn.streams.problems import Unreadable
 
 READ_BYTES = 32_768
 DELIMITERS = "\t;,| "  # a tie goes to the earlier: "0,1;0,2" holds two numbers either way
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+SPACED_THOUSANDS = re.compile(r"[-−]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 NO_LABEL = frozenset({"", "-1", "nan", "na", "n/a", "#n/a"})
 
 
@@ -74,6 +77,11 @@ def find_delimiter(lines: Sequence[Line]) -> str:
     return max(DELIMITERS, key=merit)
 
 
+def is_data(cells: list[str]) -> bool:
+    """False for a blank line or a comment. A spreadsheet's #N/A or #DIV/0! is neither."""
+    return bool(cells) and (cells[0][:1] != "#" or bool(SPREADSHEET_ERROR.fullmatch(cells[0])))
+
+
 def number_in(cell: str) -> float | None:
     """The number in a cell, with either decimal mark.
 
@@ -83,7 +91,7 @@ def number_in(cell: str) -> float | None:
     try:
         return None if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return None
+        return number_in("".join(cell.split())) if SPACED_THOUSANDS.fullmatch(cell) else None
 
 
 def count_numbers(cells: Sequence[str]) -> int:
@@ -92,7 +100,7 @@ def count_numbers(cells: Sequence[str]) -> int:
 
 def label_in(cell: str) -> str | None:
     """The class that a cell names. Tools write the class 3 as "3.0" in a column that has gaps."""
-    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", cell))
     return None if label.casefold() in NO_LABEL else label
 
 

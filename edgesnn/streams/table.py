@@ -1,0 +1,162 @@
+"""CSV, TSV and their kin: one sample a line."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from io import BufferedReader
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from edgesnn.streams.chunks import ClassIndex, as_float32, samples_per_chunk
+from edgesnn.streams.clock import Clock
+from edgesnn.streams.options import Expected, ReadOptions
+from edgesnn.streams.problems import Unreadable
+from edgesnn.streams.stream import Chunk, Stream
+from edgesnn.streams.table_columns import Columns, choose_columns
+from edgesnn.streams.table_head import (
+    GAPS,
+    Head,
+    blank_lines_part_recordings,
+    read_head,
+    uses_decimal_comma,
+)
+from edgesnn.streams.text import Line, arriving_lines, is_data, label_in, number_in
+
+ROWS_FOR_A_RATE = 16  # how many a pipe with a time column is waited on for
+
+
+class Row(NamedTuple):
+    values: list[float]  # channels, then targets
+    time: str
+    label: str | None
+    subject: str | None
+
+
+def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
+    batches = arriving_lines(file)
+    head = read_head(batches, live=not file.seekable())
+    columns = choose_columns(head, options, expected)
+    notes = [columns.summary()]
+    clock = None
+    if columns.time is not None and options.rate_hz is None:
+        while len(head.body) < ROWS_FOR_A_RATE and (batch := next(batches, None)) is not None:
+            head.extend(batch)
+        heading = columns.names[columns.time]
+        clock = Clock(heading, head.column(columns.time), expected.rate_hz if expected else None)
+        if clock.rate_hz is None:
+            clock = None
+            notes.append(
+                f"The column {heading!r} gives no rate. "
+                "Give --rate, or put its unit in its heading, as in time_ms."
+            )
+    body = _Body(head, columns, clock, options.missing, notes)
+    return Stream(
+        "",
+        body.chunks(chain([head.body], batches)),
+        len(columns.channels),
+        "float32",
+        rate_hz=clock.rate_hz if clock else None,
+        channel_names=columns.names_of(columns.channels) if head.header else None,
+        class_names=body.classes.names,
+        target_names=columns.names_of(columns.targets),
+        marks_recordings=body.marks_recordings,
+        notes=notes,
+        has_labels=columns.label is not None or bool(columns.targets),
+    )
+
+
+class _Body:
+    """Turns the lines below the header into chunks."""
+
+    def __init__(
+        self,
+        head: Head,
+        columns: Columns,
+        clock: Clock | None,
+        missing: float | None,
+        notes: list[str],
+    ) -> None:
+        self._delimiter, self._header, self._width = head.delimiter, head.header, head.width
+        self._columns, self._clock, self._missing, self._notes = columns, clock, missing, notes
+        self._numeric = columns.channels + columns.targets
+        self._decimal_comma = uses_decimal_comma(head, self._numeric)
+        self._most_rows = samples_per_chunk(len(self._numeric))
+        # An empty cell is a gap, but a row that stops short of a channel is torn.
+        self._fewest_separators = max(self._numeric)
+        self.marks_recordings = blank_lines_part_recordings(head)
+        self.classes = ClassIndex()
+        for line in head.body:  # so that the first classes, and the first faults, show at opening
+            if row := self._row(line, note_torn=False):
+                self.classes.number(row.label)
+
+    def chunks(self, batches: Iterator[list[Line]]) -> Iterator[Chunk]:
+        rows: list[Row] = []
+        for batch in batches:
+            for line in batch:
+                if row := self._row(line, note_torn=True):
+                    new_subject = bool(rows) and row.subject != rows[-1].subject
+                    if new_subject or len(rows) == self._most_rows:
+                        yield self._chunk(rows, new_subject and self.marks_recordings)
+                        rows = []
+                    rows.append(row)
+                elif rows and self.marks_recordings and not line.cells(self._delimiter):
+                    yield self._chunk(rows, ends_recording=True)
+                    rows = []
+            # Only the next line can tell whether the latest row ends its recording.
+            ready = len(rows) - self.marks_recordings
+            if ready > 0:
+                yield self._chunk(rows[:ready], ends_recording=False)
+                rows = rows[ready:]
+        if rows:
+            yield self._chunk(rows, ends_recording=True)
+
+    def _row(self, line: Line, note_torn: bool) -> Row | None:
+        cells = line.cells(self._delimiter)
+        if not is_data(cells) or cells == self._header:  # a board that restarts repeats its header
+            return None
+        try:
+            return self._parsed(line, cells)
+        except Unreadable:
+            if line.complete:
+                raise
+        if note_torn:
+            self._notes.append(f"The last line ({line.number}) is torn and is left out.")
+        return None
+
+    def _parsed(self, line: Line, cells: list[str]) -> Row:
+        separators = len(cells) - 1 if self._delimiter == " " else line.text.count(self._delimiter)
+        if len(cells) > self._width or separators < self._fewest_separators:
+            raise line.problem(
+                f"has {len(cells)} cells, but the table has {self._width} columns. "
+                "Mend or delete the line."
+            )
+        cells += [""] * (self._width - len(cells))
+        time, label, subject = (
+            "" if position is None else cells[position]
+            for position in (self._columns.time, self._columns.label, self._columns.subject)
+        )
+        values = [self._value(line, cells, position) for position in self._numeric]
+        return Row(values, time, label_in(label) if label else None, subject or None)
+
+    def _value(self, line: Line, cells: list[str], position: int) -> float:
+        cell = cells[position]
+        value = number_in(cell) if self._decimal_comma or "," not in cell else None
+        if value is None and cell.casefold() not in GAPS:
+            raise line.problem(
+                f"has {cell[:40]!r} in {self._columns.names[position]}, which is not a plain "
+                "number. Correct it, or leave the cell empty to mark a gap."
+            )
+        return math.nan if value is None else value
+
+    def _chunk(self, rows: list[Row], ends_recording: bool) -> Chunk:
+        values = as_float32([row.values for row in rows], self._missing)
+        samples, targets = np.hsplit(values, [len(self._columns.channels)])
+        labels = targets if self._columns.targets else None
+        if self._columns.label is not None:
+            labels = np.array([self.classes.number(row.label) for row in rows], np.int32)
+        times = self._clock.seconds([row.time for row in rows]) if self._clock else None
+        samples = np.ascontiguousarray(samples)
+        return Chunk(samples, labels, ends_recording, rows[0].subject, times=times)

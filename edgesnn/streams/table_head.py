@@ -1,0 +1,163 @@
+"""What the first lines of a table tell: its delimiter, header, decimal mark and blank lines."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from edgesnn.streams.chunks import samples_per_chunk
+from edgesnn.streams.headings import names_time
+from edgesnn.streams.problems import Unreadable
+from edgesnn.streams.text import Line, count_numbers, find_delimiter, is_data, number_in
+
+HEAD_CHARS = 2**18
+HEAD_LINES = 8192
+FEWEST_HEAD_LINES = 4  # however wide the table is
+LIVE_LINES = 32  # the most that a pipe is waited on for, once its lines have numbers
+VOTING_ROWS = 200  # about this many rows, from all over the head, decide what a column holds
+GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "null", "none"})
+SHORTEST_RECORDING = 4  # rows; closer blank lines are double spacing
+GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass
+class Head:
+    delimiter: str
+    header: list[str] | None
+    width: int
+    numeric: list[int]  # the columns that hold numbers
+    body: list[Line] = field(default_factory=list)  # the lines from the first sample on
+    rows: list[list[str]] = field(default_factory=list)  # the body's data, padded to `width`
+
+    def extend(self, lines: list[Line]) -> None:
+        self.body += lines
+        for row in (line.cells(self.delimiter) for line in lines):
+            if is_data(row) and row != self.header:
+                self.rows.append(row + [""] * (self.width - len(row)))
+
+    def column(self, position: int) -> list[str]:
+        return [row[position] for row in self.rows]
+
+
+def read_head(batches: Iterator[list[Line]], live: bool) -> Head:
+    """Study a file's first lines. A `live` source is waited on only until samples arrive."""
+    lines: list[Line] = []
+    for batch in batches:
+        lines += batch
+        if _is_full(lines) or (live and _shows_samples(lines[-2 * LIVE_LINES :])):
+            break
+    delimiter = find_delimiter(lines)
+    cells = [line.cells(delimiter) for line in lines]
+    samples_per_chunk(max(map(len, cells), default=0) or 1)
+    numeric = _numeric_columns([row for row in cells if is_data(row)])
+    first = next((i for i, row in enumerate(cells) if _starts_samples(row, numeric)), None)
+    if first is None:
+        raise Unreadable("holds no rows of numbers. Give one sample a line, one channel a column.")
+    # np.savetxt writes its header as a comment.
+    preamble = [
+        line._replace(text=line.text.lstrip("#")).cells(delimiter) for line in lines[:first]
+    ]
+    for index, row in enumerate(preamble):
+        if not is_data(cells[index]) and len(row) != len(cells[first]):
+            row.clear()
+    header_at = _find_header(preamble, numeric)
+    header = None
+    if header_at is not None:
+        header = preamble[header_at]
+        # Lines of units may follow the header. A spoilt first sample is not skipped with them.
+        first = next((i for i in range(header_at + 1, first) if _is_sample(cells[i])), first)
+    widths = [len(row) for row in cells[first:] if is_data(row)]
+    width = len(header) if header else max(statistics.mode(widths), numeric[-1] + 1)
+    head = Head(delimiter, header, width, [position for position in numeric if position < width])
+    head.extend(lines[first:])
+    return head
+
+
+def _is_sample(cells: list[str]) -> bool:
+    return is_data(cells) and count_numbers(cells) > 0
+
+
+def _is_full(lines: list[Line]) -> bool:
+    chars = sum(len(line.text) for line in lines)
+    return len(lines) >= HEAD_LINES or (chars >= HEAD_CHARS and len(lines) >= FEWEST_HEAD_LINES)
+
+
+def _shows_samples(lines: list[Line]) -> bool:
+    delimiter = find_delimiter(lines)
+    rows = filter(_is_sample, (line.cells(delimiter) for line in lines))
+    shares = [count_numbers(row) / len(row) for row in rows]
+    return len(shares) >= LIVE_LINES or sum(share >= 0.5 for share in shares) >= 2
+
+
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    """The columns in which numbers outvote words, in the rows that have any number."""
+    votes: dict[int, int] = {}
+    for row in filter(count_numbers, rows[:: len(rows) // VOTING_ROWS + 1]):
+        for position, cell in enumerate(row):
+            if cell.casefold() not in GAPS:
+                votes[position] = votes.get(position, 0) + (-1 if number_in(cell) is None else 1)
+    return sorted(position for position, vote in votes.items() if vote >= 0)
+
+
+def _starts_samples(row: list[str], numeric: list[int]) -> bool:
+    """Whether a row is a sample, not a title, a header or a line such as "rate,100"."""
+    cells = [row[position] for position in numeric if position < len(row)]
+    filled = [cell for cell in cells if cell.casefold() not in GAPS]
+    is_pandas_header = len(row) > 2 and row == ["", *map(str, range(len(row) - 1))]
+    return (
+        is_data(row)
+        and not is_pandas_header
+        and 2 * len(cells) > len(numeric)
+        and 0 < count_numbers(filled) == len(filled)
+    )
+
+
+def _find_header(preamble: list[list[str]], numeric: list[int]) -> int | None:
+    """The line above the samples that names the most columns."""
+
+    def merit(index: int) -> tuple[int, bool, int]:
+        return len(set(preamble[index]) - {""}), any(map(names_time, preamble[index])), index
+
+    candidates = [
+        index
+        for index, row in enumerate(preamble)
+        if row
+        and 2 * sum(map(bool, row)) >= len(numeric)
+        and (len(row) > 1 or len(numeric) == 1)
+        and (2 * count_numbers(row) < len(row) or not row[0])
+    ]
+    return max(candidates, key=merit, default=None)
+
+
+def uses_decimal_comma(head: Head, columns: list[int]) -> bool:
+    """Whether a comma in these columns is a decimal mark. Refuses to guess at 1,234."""
+    cells = [row[column] for row in head.rows for column in columns]
+    commas = [cell for cell in cells if "," in cell and number_in(cell) is not None]
+    points = [cell for cell in cells if "." in cell and number_in(cell) is not None]
+    if commas and points:
+        raise Unreadable(
+            f"has numbers such as both {commas[0]} and {points[0]}. "
+            "Save it with one decimal mark and no thousands separator."
+        )
+    if commas and head.delimiter != ";" and all(map(GROUPED_THOUSANDS.fullmatch, commas)):
+        raise Unreadable(
+            f"the comma in {commas[0]} may mark decimals or thousands. "
+            "Save it with decimal points and no thousands separator."
+        )
+    return bool(commas) or (head.delimiter == ";" and not points)
+
+
+def blank_lines_part_recordings(head: Head) -> bool:
+    """Whether blank lines come at a regular spacing, as between an Arduino's gestures."""
+    groups = groupby(head.body, key=lambda line: not line.cells(head.delimiter))
+    runs = [(blank, len(list(group))) for blank, group in groups]
+    closed = [length for blank, length in runs[:-1] if not blank]
+    if len(closed) < 2:
+        return False
+    usual = statistics.median_low(closed)
+    regular = sum(abs(length - usual) <= 0.1 * usual for length in closed)
+    goes_on_unparted = not runs[-1][0] and runs[-1][1] > 1.1 * usual
+    return usual >= SHORTEST_RECORDING and 3 * regular >= 2 * len(closed) and not goes_on_unparted
