@@ -13,8 +13,8 @@ from edgesnn.streams.headings import names_time
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.text import Line, count_numbers, find_delimiter, is_data, number_in
 
-HEAD_CHARS = 2**18
-HEAD_LINES = 8192
+HEAD_CHARS = 2**17  # parsed, these take some twenty times their size
+HEAD_LINES = 4096
 FEWEST_HEAD_LINES = 4  # however wide the table is
 LIVE_LINES = 32  # the most that a pipe is waited on for, once its lines have numbers
 VOTING_ROWS = 200  # about this many rows, from all over the head, decide what a column holds
@@ -71,6 +71,7 @@ def read_head(batches: Iterator[list[Line]], live: bool) -> Head:
         first = next((i for i in range(header_at + 1, first) if _is_sample(cells[i])), first)
     widths = [len(row) for row in cells[first:] if is_data(row)]
     width = len(header) if header else max(statistics.mode(widths), numeric[-1] + 1)
+    del cells  # the head keeps its own copy
     head = Head(delimiter, header, width, [position for position in numeric if position < width])
     head.extend(lines[first:])
     return head
