@@ -1,0 +1,163 @@
+"""Lays out every buffer that a model needs, from the model alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesnn.frontend import Framer
+from edgesnn.model import Layer, Model
+
+LANES = 2  # neuron state is kept apart for the live stream and for replays
+
+
+@dataclass(frozen=True)
+class Format:
+    """The number type of each kind of value."""
+
+    weight: str
+    spike: str
+    value: str  # membranes and traces
+    total: str  # biases and sums
+    least_span: int  # frames that inference handles at once
+    alignment: int
+
+
+FORMATS = {
+    # A long span spreads NumPy's cost of a call; 64 bytes is a cache line.
+    "float32": Format("float32", "float32", "float32", "float32", least_span=32, alignment=64),
+    "int8": Format("int8", "int8", "int16", "int32", least_span=1, alignment=4),
+}
+
+TALLY = np.dtype(
+    [
+        ("clock", "i8"),  # frames since the start of the stream
+        ("recording_start", "i8"),  # on that clock
+        ("due", "i8"),  # replays still to be made
+        ("replayed", "i8"),
+        ("random", "i8"),  # the generator's state
+    ]
+)
+RUN = np.dtype(  # of frames with one label
+    [
+        ("label", "i8"),  # -1 while there is no run
+        ("first", "i8"),
+        ("last", "i8"),
+        ("earliest", "i8"),  # the first frame that no earlier run or recording covers
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    role: str
+    shape: tuple[int, ...]
+    dtype: np.dtype | str
+    learning: bool = False  # inference alone does not need it
+    saved: bool = False  # part of the learned state
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Plan:
+    buffers: tuple[Buffer, ...]
+    alignment: int
+
+    def padded(self, buffer: Buffer) -> int:
+        return -(-buffer.nbytes // self.alignment) * self.alignment
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(self.padded, self.buffers))
+
+    def by_role(self) -> dict[str, tuple[int, int]]:
+        """Bytes for inference alone, and with learning."""
+        roles: dict[str, tuple[int, int]] = {}
+        for buffer in self.buffers:
+            inferring, learning = roles.get(buffer.role, (0, 0))
+            size = self.padded(buffer)
+            roles[buffer.role] = (inferring + (0 if buffer.learning else size), learning + size)
+        return roles
+
+
+def plan(model: Model, precision: str = "float32") -> Plan:
+    form = FORMATS[precision]
+    span = max(form.least_span, model.learning.block)
+    shapes = Framer.buffer_shapes(model.signal, model.front_end.analysis)
+    buffers = [Buffer(name, "front end", shape, "float32") for name, shape in shapes.items()]
+    for index, layer in enumerate(model.network.layers):
+        buffers += _synapses(model, form, f"layers.{index}", layer.fan_in, layer.neurons, terms=2)
+        buffers += _neurons(layer, form, f"layers.{index}", span)
+    buffers += _synapses(model, form, "readout", model.network.widths[-2], model.outputs.slots)
+    buffers += _stream(model, form, span)
+    buffers += _rehearsal(model, form)
+    return Plan(tuple(buffers), form.alignment)
+
+
+def _synapses(
+    model: Model, form: Format, owner: str, fan_in: int, width: int, terms: int = 1
+) -> Iterator[Buffer]:
+    """A block's update waits as `terms` outer products a frame, never as a weight matrix."""
+    rows = terms * model.learning.block
+    yield Buffer(f"{owner}.weights", "weights", (fan_in, width), form.weight, saved=True)
+    yield Buffer(f"{owner}.bias", "weights", (width,), form.total, saved=True)
+    for name, shape, dtype in (
+        ("pre", (rows, fan_in + 1), form.value),
+        ("post", (rows, width), form.value),
+        ("mean_scores", (model.outputs.slots,), form.total),
+    ):
+        yield Buffer(f"{owner}.{name}", "traces", shape, dtype, learning=True)
+    if terms == 2:
+        yield Buffer(f"{owner}.pre_trace", "traces", (fan_in + 1,), form.value, learning=True)
+        yield Buffer(f"{owner}.post_trace", "traces", (width,), form.value, learning=True)
+
+
+def _neurons(layer: Layer, form: Format, owner: str, span: int) -> Iterator[Buffer]:
+    currents = 0 if layer.current_leak is None else layer.neurons
+    for name, shape, dtype in (
+        ("membrane", (LANES, layer.neurons), form.value),
+        ("current", (LANES, currents), form.value),
+        ("last_spikes", (LANES, layer.neurons), form.spike),
+        ("potentials", (span, layer.neurons), form.value),
+        ("spikes", (span + 1, layer.neurons), form.spike),
+    ):
+        yield Buffer(f"{owner}.{name}", "neurons", shape, dtype)
+
+
+def _stream(model: Model, form: Format, span: int) -> Iterator[Buffer]:
+    width, outputs, block = model.front_end.width, model.outputs.slots, model.learning.block
+    longest = max(2 * block, outputs, *(layer.fan_in for layer in model.network.layers))
+    yield Buffer("tally", "neurons", (1,), TALLY)
+    yield Buffer("frames", "neurons", (span, width), form.spike)
+    yield Buffer("events", "neurons", (max(longest, *model.network.widths),), "uint16")
+    yield Buffer("errors", "traces", (block, outputs), form.total, learning=True)
+    yield Buffer("evidence", "decisions", (outputs,), form.total)
+    if not model.continuous:
+        yield Buffer("recent", "decisions", (model.decoding.typical_frames, outputs), form.total)
+    yield Buffer("offset", "drift", (width,), "float32", saved=True)
+    for name, size in (("base", width), ("total", width), ("votes", outputs), ("progress", 2)):
+        yield Buffer(f"drift.{name}", "drift", (size,), "float32", learning=True, saved=True)
+
+
+def _rehearsal(model: Model, form: Format) -> Iterator[Buffer]:
+    settings, width, outputs = model.rehearsal, model.front_end.width, model.outputs.slots
+    groups, targets = (1, outputs) if model.outputs.regression else (outputs, 0)
+    for name, shape, dtype, saved in (
+        ("examples", (groups, settings.slots, settings.rows, width), "int8", True),
+        ("example_targets", (groups, settings.slots, targets), form.total, True),
+        ("filled", (groups,), "int32", True),
+        ("offered", (groups,), "int32", True),
+        ("history", (settings.history, width), "int8", False),
+        ("runs", (2,), RUN, False),
+        ("run_target", (targets,), form.total, False),
+        ("replay_targets", (model.learning.block, outputs), form.total, False),
+        ("replay_shift", (width,), form.value, False),
+    ):
+        yield Buffer(name, "rehearsal", shape, dtype, learning=True, saved=saved)

@@ -1,0 +1,141 @@
+"""Cuts a stream into frames, with the same result however the stream is chunked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edgesnn.frontend.features import measure
+from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
+
+_LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
+
+
+class Frames(NamedTuple):
+    values: np.ndarray  # [frames, features]
+    ends: np.ndarray  # [frames]: the last sample that each saw, counted from the stream's start
+    sound: np.ndarray  # [frames] bool: no sample that it saw was a gap
+
+
+class Framer:
+    """Samples to features. Gaps hold the channel's last good value, and are counted."""
+
+    def __init__(
+        self,
+        signal: Signal,
+        analysis: Analysis | None,
+        buffers: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        if buffers is None:
+            shapes = self.buffer_shapes(signal, analysis)
+            buffers = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        self._analysis = analysis
+        self._waiting, self._context = buffers["window"], buffers["context"]
+        self._last_good = buffers["last_good"]
+        self._last_good[:] = signal.mean
+        self._waiting_samples = 0
+        self._framed = False  # whether this recording has had a frame
+        self._last_gap = -np.inf
+        self.samples = 0
+        self.gaps = 0  # samples with a NaN or infinite channel
+
+    @staticmethod
+    def buffer_shapes(signal: Signal, analysis: Analysis | None) -> dict[str, tuple[int, ...]]:
+        return {
+            "window": (analysis.window if analysis else 0, signal.channels),
+            "context": (analysis.context, analysis.features) if analysis else (0, 0),
+            "last_good": (signal.channels,),
+        }
+
+    def process(self, samples: np.ndarray) -> Frames:
+        """`samples` is [time, channels] float32, and not empty."""
+        first = self.samples
+        samples, gaps = self._bridge_gaps(samples)
+        self.samples += len(samples)
+        if self._analysis is None:
+            values, ends, reach = samples, np.arange(first, self.samples), 1
+        else:
+            values, ends = self._analyse(self._analysis, samples)
+            reach = self._analysis.reach
+        if gaps is None:
+            return Frames(values, ends, ends >= self._last_gap + reach)
+        known = np.append(self._last_gap, first + gaps)
+        self._last_gap = known[-1]
+        return Frames(
+            values, ends, ends >= known[np.searchsorted(known, ends, "right") - 1] + reach
+        )
+
+    def end_recording(self) -> Frames | None:
+        """Start afresh. A recording shorter than a window gets one frame, from padded samples."""
+        frames = None
+        if self._analysis and self._waiting_samples and not self._framed:
+            last = self._waiting[self._waiting_samples - 1]
+            padding = np.tile(last, (self._analysis.window - self._waiting_samples, 1))
+            values, _ = self._analyse(self._analysis, padding)
+            frames = Frames(values, np.array([self.samples - 1]), np.array([self._last_gap < 0]))
+        self._waiting_samples, self._framed, self._last_gap = 0, False, -np.inf
+        return frames
+
+    def _bridge_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        good = np.abs(samples) <= _LARGEST_SAMPLE  # false for NaN too
+        gaps = None
+        if not good.all():
+            gaps = np.flatnonzero(~good.all(1))
+            self.gaps += len(gaps)
+            latest_good = np.maximum.accumulate(good * np.arange(1, len(samples) + 1)[:, None])
+            samples = np.take_along_axis(np.vstack([self._last_good, samples]), latest_good, 0)
+        self._last_good[:] = samples[-1]
+        return samples, gaps
+
+    def _analyse(self, analysis: Analysis, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        samples = np.concatenate([self._waiting[: self._waiting_samples], samples])
+        ends = np.arange(analysis.window - 1, len(samples), analysis.hop)
+        rest = samples[len(ends) * analysis.hop :]
+        self._waiting[: len(rest)], self._waiting_samples = rest, len(rest)
+        if not len(ends):
+            return np.empty((0, self._context.size), np.float32), ends
+        by_channel = np.ascontiguousarray(samples.T)
+        windows = sliding_window_view(by_channel, analysis.window, 1)[:, :: analysis.hop]
+        features = measure(analysis, windows.swapaxes(0, 1))
+        if not self._framed:
+            self._context[:], self._framed = features[0], True
+        features = np.concatenate([self._context[1:], features])
+        self._context[:] = features[-analysis.context :]
+        stacked = np.hstack([features[age : age + len(ends)] for age in range(analysis.context)])
+        return stacked, ends + self.samples - len(samples)
+
+
+def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
+    """[time, features] to the network's input, [time, width]."""
+    frames = (features - front_end.mean) * front_end.scale
+    if front_end.projection is not None:
+        frames = frames @ front_end.projection
+    return np.minimum(np.maximum(frames, -FRAME_LIMIT, out=frames), FRAME_LIMIT, out=frames)
+
+
+class LabelAligner:
+    """Gives each frame the latest label since the frame before, so sparse labels are not lost."""
+
+    def __init__(self, none: np.ndarray) -> None:
+        """`none` is the absence of a label: a scalar -1, or NaN for each target."""
+        self._none = self._pending = none
+
+    def align(self, labels: np.ndarray, first: int, frames: Frames) -> np.ndarray:
+        """`labels` has a row for each sample from number `first` on. Gaps get no label."""
+        present = labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(1)
+        at = np.flatnonzero(present)
+        known = np.concatenate([self._pending[None], labels[at]])
+        latest = np.searchsorted(at, frames.ends - first, "right")  # index into `known`
+        aligned = known[latest]
+        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.sound] = self._none
+        used = len(latest) and latest[-1] == len(at)
+        self._pending = self._none if used else known[-1, ...]
+        return aligned
+
+    def take_pending(self) -> np.ndarray:
+        """Removes and returns the label, if any, that came after the last frame."""
+        pending, self._pending = self._pending, self._none
+        return pending

@@ -1,0 +1,26 @@
+"""Checks that keep an inconsistent model away from compiled loops, which trust its shapes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+
+
+def require(holds: object, expectation: str) -> None:
+    if not holds:
+        raise EdgeSNNError(f"The model is not valid: {expectation}.")
+
+
+def require_array(
+    name: str, array: np.ndarray | None, *shape: int | None, dtype: type = np.float32
+) -> None:
+    """An absent array passes. `None` in `shape` stands for any size."""
+    if array is None:
+        return
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+    )
+    require(fits, f"{name} has shape {array.shape}, not {shape}")
+    require(array.dtype == dtype, f"{name} is {array.dtype}, not {np.dtype(dtype)}")
+    require(np.isfinite(array).all(), f"{name} holds NaN or infinity")

@@ -1,0 +1,58 @@
+"""A whole model: everything between a sensor's samples and a decision."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from edgesnn.model.checks import require
+from edgesnn.model.network import Network
+from edgesnn.model.sensing import FrontEnd, Signal
+from edgesnn.model.settings import Decoding, Learning, Outputs, Rehearsal
+
+RULES = ("rehearsal", "online", "paper")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    signal: Signal
+    front_end: FrontEnd
+    network: Network
+    outputs: Outputs
+    decoding: Decoding
+    learning: Learning
+    rehearsal: Rehearsal
+
+    def __post_init__(self) -> None:
+        inputs, *hidden, outputs = self.network.widths
+        require(self.signal.channels == self.front_end.channels, "the front end fits the signal")
+        require(self.front_end.width == inputs, "the network fits the front end")
+        require(len(self.outputs.names) == outputs, "each output has a name")
+        for layer in self.network.layers:
+            require(len(layer.b_matrix) == self.outputs.slots, "B has a row for each output")
+        for rule in RULES:
+            steps = self.learning.step_sizes.get(rule, ())
+            require(len(steps) == len(hidden) + 1, f"the {rule} rule has a step for each layer")
+        groups, _, targets = self.rehearsal.anchor_targets.shape
+        expected = (1, outputs) if self.outputs.regression else (outputs, 0)
+        require((groups, targets) == expected, "anchors cover every output")
+        require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
+        require(self.look_back_frames >= self.longest_example, "the history holds an example")
+
+    @property
+    def continuous(self) -> bool:
+        """Whether it decides at every frame, rather than once a recording."""
+        return self.decoding.latency is not None
+
+    @property
+    def longest_example(self) -> int:
+        return max(self.rehearsal.span, self.decoding.longest_frames)
+
+    @property
+    def look_back_frames(self) -> int:
+        # A block of new frames is written to the history before any of them is learned from.
+        return self.rehearsal.history - self.learning.block
+
+    @property
+    def look_back(self) -> float:
+        """How far back a late label may reach, in the signal's time unit."""
+        return self.look_back_frames * self.front_end.hop / self.signal.samples_per_unit
