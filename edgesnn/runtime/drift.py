@@ -1,0 +1,93 @@
+"""Follows a sensor's offset and gain without labels, where that is safe.
+
+A stream's mean says little about the sensor while one class dominates it. So unlabelled frames
+are gathered in episodes, and an episode moves the offset only as far as the model's own decisions
+show it to hold every class.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgesnn.frontend import Frames
+from edgesnn.model import FRAME_STEP, Model
+from edgesnn.runtime.arena import Arena
+from edgesnn.runtime.decoders import Verdicts
+
+_PERIOD = 32  # frames between reviews, counted from the start of the stream
+_NO_TRUST, _FULL_TRUST = 0.55, 0.75  # balance: how much of an even share of votes classes have
+_LEAST_FRAMES_PER_CLASS = 16
+_EPISODE_PER_CLASS_S, _LEAST_EPISODE_PER_CLASS = 30, 256  # the second is in frames
+_FRAMES, _BEST_BALANCE = 0, 1
+
+
+class Drift:
+    def __init__(self, model: Model, arena: Arena) -> None:
+        self._arena, self._offset = arena, arena["offset"]
+        self._base = arena["drift.base"]  # the offset when the episode began
+        self._total, self._votes = arena["drift.total"], arena["drift.votes"]
+        self._progress = arena["drift.progress"]
+        self._anchor_means = model.rehearsal.anchors.mean((1, 2), dtype=np.float32)
+        frame_rate = (model.signal.rate_hz or 0) / model.front_end.hop
+        self._episode_per_class = max(_EPISODE_PER_CLASS_S * frame_rate, _LEAST_EPISODE_PER_CLASS)
+        self._last_frame_counted = False
+
+    @staticmethod
+    def periods(clock: int, labels: np.ndarray) -> list[slice]:
+        """Cuts the coming frames wherever a review may move the offset."""
+        if labels.min() >= 0:
+            return [slice(None)]
+        cuts = range(-clock % _PERIOD or _PERIOD, len(labels), _PERIOD)
+        return list(map(slice, [0, *cuts], [*cuts, len(labels)]))
+
+    def observe(self, frames: Frames, labels: np.ndarray, verdicts: Verdicts, clock: int) -> None:
+        """Takes in one period's frames, or a part of them, which end at `clock`."""
+        counted = frames.sound.copy()
+        if len(labelled := np.flatnonzero(labels >= 0)):
+            self.restart()  # labels move the class means that drift is measured against
+            counted[: labelled[-1] + 1] = False
+        self._total += frames.values[counted].sum(0)
+        self._progress[_FRAMES] += counted.sum()
+        self._vote(verdicts.winners[counted[np.searchsorted(frames.ends, verdicts.samples)]])
+        self._last_frame_counted = bool(counted[-1])
+        if clock % _PERIOD == 0:
+            self.review(verdicts.evidence.shape[1])
+
+    def end_recording(self, verdicts: Verdicts) -> None:
+        if self._last_frame_counted:
+            self._vote(verdicts.winners)
+        self._last_frame_counted = False
+
+    def _vote(self, winners: np.ndarray) -> None:
+        self._votes += np.bincount(winners, minlength=len(self._votes))
+
+    def restart(self) -> None:
+        self._base[:] = self._offset
+        for buffer in (self._total, self._votes, self._progress):
+            buffer.fill(0)
+
+    def review(self, classes: int) -> None:
+        frames, votes = self._progress[_FRAMES], self._votes[:classes]
+        if frames < _LEAST_FRAMES_PER_CLASS * classes or not votes.any():
+            return
+        shares = votes / votes.sum()
+        balance = float(np.minimum(shares, 1 / classes).sum())
+        # Only the episode's best balance counts, or a class that lingers would drag the mean.
+        if balance > _NO_TRUST and balance >= self._progress[_BEST_BALANCE]:
+            self._progress[_BEST_BALANCE] = balance
+            trust = min(1.0, (balance - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST))
+            # The true mix of classes lies between an even one and the one that was decided.
+            expected = (shares + 1 / classes) / 2 @ self._class_means(classes)
+            seen = self._total / frames - expected
+            self._offset[:] = self._base + trust * (seen - self._base)
+        if frames >= self._episode_per_class * classes:
+            self.restart()
+
+    def _class_means(self, classes: int) -> np.ndarray:
+        """[classes, width]: from the user's examples where there are any, else from anchors."""
+        means = np.zeros((classes, len(self._offset)), np.float32)
+        means[: len(self._anchor_means)] = self._anchor_means
+        for label, filled in enumerate(self._arena["filled"][:classes]):
+            if filled:
+                means[label] = self._arena["examples"][label, :filled].mean((0, 1))
+        return means * FRAME_STEP

@@ -1,0 +1,76 @@
+"""Checks what a caller hands to the runtime, before any of it can change a weight."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.model import Outputs
+
+
+def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise EdgeSNNError(f"`{option}` must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def as_samples(samples: ArrayLike, channels: int) -> np.ndarray:
+    """[time, channels]. A flat array is one channel's samples, or else a single sample."""
+    x = np.asarray(samples)
+    if x.ndim == 1 and (channels == 1 or len(x) in (0, channels)):
+        x = x.reshape(-1, channels)
+    if x.ndim != 2 or x.shape[1] != channels or x.dtype.kind not in "biuf":
+        raise EdgeSNNError(
+            f"The model takes numbers shaped [time, {channels}], not {x.dtype} {list(x.shape)}."
+        )
+    if x.dtype == np.float32:
+        return x
+    with np.errstate(over="ignore"):  # what overflows is infinite, and so a gap
+        return x.astype(np.float32)
+
+
+def no_label(outputs: Outputs) -> np.ndarray:
+    if outputs.regression:
+        return np.full(len(outputs.names), np.nan, np.float32)
+    return np.array(-1, np.int32)
+
+
+def as_labels(labels: ArrayLike, count: int, outputs: Outputs, classes: int) -> np.ndarray:
+    """[count] int32 classes, or [count, targets] standardised. One class may stand for all."""
+    y = np.asarray(labels)
+    if outputs.regression:
+        return _as_targets(y, count, outputs)
+    if y.shape not in ((), (count,)) or (y.size and y.dtype.kind not in "iu"):
+        raise EdgeSNNError(
+            f"Labels are a class index for each of the {count} samples, "
+            f"not {y.dtype} {list(y.shape)}."
+        )
+    if y.size and not -1 <= y.min() <= y.max() < classes:
+        unknown = y.max() if y.max() >= classes else y.min()
+        raise EdgeSNNError(f"Unknown label {unknown}: classes are 0 to {classes - 1}, or -1.")
+    return np.broadcast_to(y, count).astype(np.int32)
+
+
+def _as_targets(y: np.ndarray, count: int, outputs: Outputs) -> np.ndarray:
+    shape = (count, len(outputs.names))
+    if y.ndim == 1 and 1 in shape and y.size == count * shape[1]:
+        y = y.reshape(shape)
+    if y.shape != shape or y.dtype.kind not in "iuf":
+        raise EdgeSNNError(f"Targets are numbers shaped {list(shape)}, not {list(y.shape)}.")
+    with np.errstate(over="ignore"):
+        targets = np.ascontiguousarray((y - outputs.mean) / outputs.spread, np.float32)
+    return np.where(np.isfinite(targets), targets, np.float32("nan"))
+
+
+def class_index(label: int | str, names: Sequence[str]) -> int:
+    """Names match exactly, or else whatever their case."""
+    if not isinstance(label, str):
+        if label in range(len(names)):
+            return int(label)
+    elif label in names:
+        return names.index(label)
+    elif (folded := [name.casefold() for name in names]).count(label.casefold()) == 1:
+        return folded.index(label.casefold())
+    raise EdgeSNNError(f"Unknown label {label!r}. The model's classes are {', '.join(names)}.")

@@ -1,0 +1,136 @@
+"""What is done with a stream's frames and labels: nothing, rehearsal, or TESS in stream order."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.runtime import examples, tess
+from edgesnn.runtime.engines import Engine
+from edgesnn.runtime.examples import LATE_RUN, LIVE_RUN
+from edgesnn.runtime.views import LIVE, Memory, Net
+
+
+class Frozen:
+    """Infers, and learns nothing.
+
+    Labels are by frame: [time] classes with -1 for none, or [time, targets] with NaN for none.
+    """
+
+    def __init__(self, net: Net, engine: Engine) -> None:
+        self.net, self.engine = net, engine
+        self.tally = net.tally[0]
+
+    def run(self, frames: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+        """The scores of each frame, [time, outputs + spare]."""
+        scores = np.empty((len(frames), len(self.net.readout.bias)), np.float32)
+        self._run(frames, labels, scores)
+        return scores
+
+    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+        self.engine.infer(self.net, frames, scores)
+
+    def end_recording(self, last_label: np.ndarray) -> None:
+        """`last_label` is one that came after the recording's last frame, or none."""
+        tess.rest(self.net, LIVE)
+        self.tally["recording_start"] = self.tally["clock"]
+
+    def consolidate(self) -> None:
+        """Finishes the learning that is still due."""
+
+    def label_past(self, recording_start: int, frames: range, label: int) -> None:
+        raise EdgeSNNError("Late labels need the rehearsal rule, and a runtime that learns.")
+
+
+class Online(Frozen):
+    def __init__(self, net: Net, engine: Engine, t_l: int, shown: np.ndarray) -> None:
+        super().__init__(net, engine)
+        self._t_l, self._shown = t_l, shown
+        self._label, self._label_start = -1, 0
+        slots = len(net.readout.bias)
+        self._one_hot = np.vstack([np.eye(slots), np.full(slots, np.nan)], dtype=np.float32)
+
+    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+        if labels is None:  # traces must go on all the same
+            targets = np.full_like(scores, np.nan)
+        elif labels.ndim == 1:
+            targets = self._one_hot[self._settled(labels)]
+        else:
+            targets = labels
+        self.engine.learn_online(self.net, frames, targets, scores)
+
+    def _settled(self, labels: np.ndarray) -> np.ndarray:
+        """Without the first t_l frames after each change of class."""
+        at = np.flatnonzero(labels >= 0)
+        if not len(at):
+            return labels
+        known, clock = labels[at], self.tally["clock"] + at
+        changes = np.diff(known, prepend=self._label) != 0
+        starts = np.maximum.accumulate(np.where(changes, clock, self._label_start))
+        self._label, self._label_start = known[-1], starts[-1]
+        self._shown[known] = 1
+        labels = labels.copy()
+        labels[at[clock - starts < self._t_l]] = -1
+        return labels
+
+    def end_recording(self, last_label: np.ndarray) -> None:
+        self._label = -1
+        super().end_recording(last_label)
+
+    def consolidate(self) -> None:
+        tess.update(self.net, 1.0)
+
+
+class Rehearsing(Frozen):
+    def __init__(self, net: Net, engine: Engine, memory: Memory) -> None:
+        super().__init__(net, engine)
+        self._memory, self._live = memory, memory.runs[LIVE_RUN]
+        self._stores = (memory, net.history, net.tally)
+
+    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+        idle = not self.tally["due"] and self._live["label"] < 0
+        if idle and labels is None:
+            self.engine.infer(self.net, frames, scores)
+            return
+        groups, targets = self._split(labels, len(frames))
+        if idle and (groups < 0).all():
+            self.engine.infer(self.net, frames, scores)
+        else:
+            self.engine.learn_by_rehearsal(self.net, self._memory, frames, groups, targets, scores)
+
+    def _split(self, labels: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The group of memory slots that each frame belongs to, and its regression targets."""
+        if labels is not None and labels.ndim == 2:
+            return -np.isnan(labels).all(1).astype(np.int32), labels
+        unused = np.empty((count, len(self._memory.run_target)), np.float32)
+        return np.full(count, -1, np.int32) if labels is None else labels, unused
+
+    def end_recording(self, last_label: np.ndarray) -> None:
+        live, newest = self._live, self.tally["clock"] - 1
+        (group,), (target,) = self._split(last_label[None], 1)
+        if group >= 0 and live["label"] < 0 and newest >= self.tally["recording_start"]:
+            examples.observe(*self._stores, LIVE_RUN, newest, group)
+            self._memory.run_target[:] = target
+            examples.harvest(*self._stores, LIVE_RUN)
+        if self._memory.whole and live["label"] >= 0:  # a label anywhere stands for all of it
+            live["last"] = newest
+            examples.keep(*self._stores, LIVE_RUN, live["earliest"])
+            live["label"] = -1
+        examples.close_run(*self._stores, LIVE_RUN)
+        super().end_recording(last_label)
+
+    def consolidate(self) -> None:
+        examples.close_run(*self._stores, LIVE_RUN)
+        if self.tally["due"]:
+            self.engine.rehearse(self.net, self._memory, self._memory.replays)
+
+    def label_past(self, recording_start: int, frames: range, label: int) -> None:
+        """Learns frames of the history as if their label had come with them."""
+        oldest = self.tally["clock"] - len(self.net.history)
+        current_start = self.tally["recording_start"]
+        self.tally["recording_start"] = max(recording_start, oldest)
+        for frame in range(max(frames.start, oldest), frames.stop):
+            examples.observe(*self._stores, LATE_RUN, frame, label)
+            examples.harvest(*self._stores, LATE_RUN)
+        examples.close_run(*self._stores, LATE_RUN)
+        self.tally["recording_start"] = current_start

@@ -1,0 +1,106 @@
+"""The forward pass and the TESS rule, for a block of frames.
+
+    h[t] = λ_post h[t-1] + Ψ(u[t-1])
+    q[t] = λ_pre q[t-1] + x[t]
+    m[t] = Bᵀ (f(gain B o[t]) - y[t])
+    ΔW[t] = α_pre (m ⊙ Ψ(u[t])) ⊗ q[t] + α_post (m ⊙ h[t]) ⊗ x[t]
+
+Each layer needs only its own input, potentials and spikes, and the target. The readout learns by
+the delta rule. Scores may be averaged over time before f, and x may be centred.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgesnn.runtime import primitives as p
+from edgesnn.runtime.marking import kernel
+from edgesnn.runtime.views import Net, Neurons, Rule, Synapses
+
+
+@kernel
+def forward(net: Net, lane: int, count: int, scores: np.ndarray) -> None:
+    """Runs the first `count` rows of `net.frames` through every layer."""
+    x = net.frames[:count]
+    for layer in net.layers:
+        p.project(x, layer.synapses, layer.potentials[:count])
+        p.scan(layer, lane, count)
+        x = layer.spikes[1 : count + 1]
+    p.project(x, net.readout, scores)
+
+
+@kernel
+def gather(net: Net, scores: np.ndarray, targets: np.ndarray, row: int, age: int) -> None:
+    """Adds the frames just run to the waiting update, from its `row` on.
+
+    `age` is the number of frames since the state was reset. A NaN target teaches nothing.
+    """
+    rule, readout, count = net.rule, net.readout, len(targets)
+    errors = readout.post[row : row + count]
+    _errors(rule, readout, scores, targets, age, errors)  # first: `scores` may be the scratch
+    x = net.frames[:count]
+    for layer in net.layers:
+        if layer.synapses.step:
+            _gather_layer(rule, layer, x, targets, row, age)
+        x = layer.spikes[1 : count + 1]
+    inputs = readout.pre[row : row + count]
+    p.subtract(x, readout.centre, inputs, 0)
+    p.fill(inputs[:, -1], 1.0)
+
+
+@kernel
+def _gather_layer(
+    rule: Rule, layer: Neurons, x: np.ndarray, targets: np.ndarray, row: int, age: int
+) -> None:
+    synapses, count = layer.synapses, len(x)
+    second = rule.block + row  # the α_post term has the second half of the rows
+    q, inputs = synapses.pre[row : row + count], synapses.pre[second : second + count]
+    psi, h = synapses.post[row : row + count], synapses.post[second : second + count]
+
+    p.subtract(x, synapses.centre[: layer.inputs], inputs, 0)
+    if len(synapses.centre) > layer.inputs:  # recurrent weights see o[t-1]
+        p.subtract(layer.spikes[:count], synapses.centre[layer.inputs :], inputs, layer.inputs)
+    p.fill(inputs[:, -1], 1.0)
+    p.trace(inputs, rule.lambda_pre, layer.pre_trace, False, q)
+    p.sensitivity(layer.potentials[:count], layer.threshold, psi)
+    p.trace(psi, rule.lambda_post, layer.post_trace, True, h)
+
+    errors, spent = rule.errors[:count], layer.potentials[0]
+    p.local_scores(layer.spikes[1 : count + 1], layer.b_matrix, rule.gain, errors)
+    _errors(rule, synapses, errors, targets, age, errors)
+    p.modulate(
+        errors, layer.b_matrix, psi, rule.alpha_pre, h, rule.alpha_post, synapses.events, spent
+    )
+
+
+@kernel
+def _errors(
+    rule: Rule,
+    synapses: Synapses,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    age: int,
+    out: np.ndarray,
+) -> None:
+    p.smooth(scores, synapses.mean_scores, age, rule.smoothing, out)
+    p.to_errors(out, targets, rule.outputs, rule.softmax)
+
+
+@kernel
+def update(net: Net, strength: float) -> None:
+    """W -= strength * η * ΣΔW, in place."""
+    for layer in net.layers:
+        if layer.synapses.step:
+            p.descend(layer.synapses, strength * layer.synapses.step)
+    p.descend(net.readout, strength * net.readout.step)
+
+
+@kernel
+def rest(net: Net, lane: int) -> None:
+    """Returns a lane's neurons, and the traces, to zero."""
+    for layer in net.layers:
+        for state in (layer.membrane[lane], layer.current[lane], layer.last_spikes[lane]):
+            p.fill(state, 0.0)
+        for state in (layer.pre_trace, layer.post_trace, layer.synapses.mean_scores):
+            p.fill(state, 0.0)
+    p.fill(net.readout.mean_scores, 0.0)

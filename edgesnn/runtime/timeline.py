@@ -1,0 +1,28 @@
+"""Finds the frames that past samples went into, across the boundaries of recordings."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+from edgesnn.model import Model
+
+
+class Timeline:
+    def __init__(self, model: Model) -> None:
+        self._window, self._hop = model.front_end.window, model.front_end.hop
+        # The first sample and first frame of each recording that the history may still hold.
+        self._starts = deque([(0, 0)], maxlen=model.rehearsal.history)
+
+    def start_recording(self, sample: int, frame: int) -> None:
+        if (sample, frame) != self._starts[-1]:
+            self._starts.append((sample, frame))
+
+    def frames(self, begin: int, end: int, clock: int) -> Iterator[tuple[int, range]]:
+        """For each recording: its first frame, and those of its frames that end in [begin, end)."""
+        stops = [*(frame for _, frame in self._starts), clock][1:]
+        for (sample, frame), stop in zip(self._starts, stops, strict=True):
+            first_end = sample + self._window - 1
+            first, after = (frame - (first_end - at) // self._hop for at in (begin, end))
+            if frames := range(max(first, frame), min(after, stop)):
+                yield frame, frames

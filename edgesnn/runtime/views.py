@@ -1,0 +1,90 @@
+"""What the kernels work on: named views into the arena, in tuples that Numba understands."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Scalar = Any  # a number of the model's format, which a Python float would widen
+LIVE, REPLAY = 0, 1  # lanes of neuron state
+
+
+class Synapses(NamedTuple):
+    """Weights, and the update that waits for the end of the block: ΔW = preᵀ post."""
+
+    weights: np.ndarray  # [fan_in, width]
+    bias: np.ndarray  # [width]
+    centre: np.ndarray  # [fan_in], taken off the input in an update
+    step: Scalar  # 0 for frozen weights
+    pre: np.ndarray  # [rows, fan_in + 1]; the last column is the bias's constant input
+    post: np.ndarray  # [rows, width]
+    mean_scores: np.ndarray  # [outputs], whose error these synapses learn from
+    events: np.ndarray  # scratch: which inputs are not silent
+
+
+class Neurons(NamedTuple):
+    synapses: Synapses
+    leak: np.ndarray  # [neurons]
+    current_leak: np.ndarray  # [neurons], or empty without a synaptic current
+    threshold: np.ndarray  # [neurons]
+    resets_to_zero: bool
+    inputs: int  # rows of the weights beyond these are recurrent
+    b_matrix: np.ndarray  # [outputs, neurons]
+    membrane: np.ndarray  # [lanes, neurons], after the reset
+    current: np.ndarray  # [lanes, neurons or 0]
+    last_spikes: np.ndarray  # [lanes, neurons]
+    potentials: np.ndarray  # [span, neurons]: u[t] through the block, before the reset
+    spikes: np.ndarray  # [1 + span, neurons]: o[t], from the frame before the block
+    pre_trace: np.ndarray  # [fan_in + 1]: q
+    post_trace: np.ndarray  # [neurons]: h, as the next frame will see it
+
+
+class Rule(NamedTuple):
+    block: int
+    lambda_pre: Scalar
+    lambda_post: Scalar
+    alpha_pre: Scalar
+    alpha_post: Scalar
+    gain: Scalar
+    smoothing: int
+    softmax: bool
+    outputs: int  # in use; the rest are spare
+    errors: np.ndarray  # scratch, [block, outputs + spare]
+
+
+class Net(NamedTuple):
+    layers: tuple[Neurons, ...]
+    readout: Synapses
+    rule: Rule
+    offset: np.ndarray  # [width]: the drift that is taken off each frame
+    frames: np.ndarray  # scratch, [span, width]
+    history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
+    tally: np.ndarray  # [1] of plan.TALLY
+
+
+class Memory(NamedTuple):
+    """See `edgesnn.model.Rehearsal` for the settings."""
+
+    examples: np.ndarray  # [groups, slots, rows, width] int8
+    example_targets: np.ndarray  # [groups, slots, regression targets]
+    filled: np.ndarray  # [groups]
+    offered: np.ndarray  # [groups]: the reservoir's count
+    anchors: np.ndarray
+    anchor_targets: np.ndarray
+    runs: np.ndarray  # [2] of plan.RUN: the live run, and that of a late label
+    run_target: np.ndarray  # [regression targets]
+    replay_targets: np.ndarray  # scratch, [block, outputs + spare]
+    replay_shift: np.ndarray  # scratch, [width]
+    noise: np.ndarray  # a fixed table with unit variance
+    jitter: np.ndarray
+    whole: bool  # an example is a whole recording or labelled interval
+    settle: int  # frames into a run before its first example
+    span: int
+    longest: int  # frames that an example may cover
+    spacing: int
+    steps: int
+    warm_up: int
+    replays: int
+    replays_per_block: int
+    anchor_share: int  # in 256ths
