@@ -1,0 +1,83 @@
+"""Each statement of the forward pass, behind one signature, so that they can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnxruntime
+
+from edgesnn.export.graph import state_names
+from edgesnn.model import Model, Network
+from edgesnn.runtime.arena import Arena
+from edgesnn.runtime.engines import choose_engine
+from edgesnn.runtime.views import LIVE
+
+if TYPE_CHECKING:
+    from edgesnn.training import SpikingNetwork
+
+State = dict[tuple[int, str], np.ndarray]  # keyed as by `state_names`
+Backend = Callable[[np.ndarray, State], tuple[np.ndarray, State]]  # frames to scores
+_ARENA_NAMES = {"membrane": "membrane", "current": "current", "spikes": "last_spikes"}
+
+
+def zero_state(network: Network) -> State:
+    return {
+        key: np.zeros(network.layers[key[0]].neurons, np.float32) for key in state_names(network)
+    }
+
+
+class RuntimeBackend:
+    def __init__(self, model: Model, engine: str = "numpy") -> None:
+        self._arena, self._engine = Arena(model), choose_engine(engine)
+        self._net = self._arena.net(model.learning, "rehearsal", "none", len(model.outputs.names))
+
+    def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        views = {key: self._arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
+        for key, view in views.items():
+            view[:] = state[key]
+        scores = np.empty((len(frames), len(self._net.readout.bias)), np.float32)
+        self._engine.infer(self._net, frames, scores)
+        return scores[:, : self._net.rule.outputs], {
+            key: view.copy() for key, view in views.items()
+        }
+
+    def distances_to_threshold(self) -> list[np.ndarray]:
+        """For each layer, after a call with a single frame."""
+        return [np.abs(layer.potentials[0] - layer.threshold) for layer in self._net.layers]
+
+
+def onnx_backend(graph: Path) -> Backend:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # more only wait for each other on layers this small
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def run(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        feed = {f"state_in.{number}": value for number, value in enumerate(state.values())}
+        scores, *after = session.run(None, {"frames": frames, **feed})
+        return scores, dict(zip(state, after, strict=True))
+
+    return run
+
+
+def torch_backend(network: SpikingNetwork) -> Backend:
+    import torch
+
+    from edgesnn.training import LIFState
+
+    device = network.readout.weight.device
+
+    @torch.no_grad()
+    def run(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        before = []
+        for index in range(len(network.layers)):
+            zeros = np.zeros_like(state[index, "membrane"])
+            parts = (state.get((index, name), zeros)[None] for name in LIFState._fields)
+            before.append(LIFState(*(torch.tensor(part, device=device) for part in parts)))
+        activity = network(torch.tensor(frames[:, None], device=device), before)
+        after = {key: getattr(activity.state[key[0]], key[1])[0].cpu().numpy() for key in state}
+        return activity.scores[:, 0].cpu().numpy(), after
+
+    return run

@@ -1,0 +1,176 @@
+"""Recordings as labelled frames, made by the same front end that the device will run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend import SENSORS, Framer, Frames, LabelAligner, analysis_for, to_frames
+from edgesnn.model import Analysis, FrontEnd, Model, Outputs, Signal
+from edgesnn.runtime.inputs import as_labels, check_choice, no_label
+from edgesnn.streams import Recording, Recordings
+from edgesnn.training.timing import Timing, choose_timing, is_labelled
+from edgesnn.training.whitening import fit_front_end, group_means
+
+_PIECE = 1 << 14  # samples framed at once
+_SHORTEST_CROP, _LONGEST_CROP = 6, 192  # frames
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    signal: Signal
+    front_end: FrontEnd
+    outputs: Outputs
+    timing: Timing
+    frames: np.ndarray  # [frames, width], of all recordings end to end
+    labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
+    starts: np.ndarray  # [frames]: the first frame of each one's recording
+    ends: tuple[np.ndarray, ...]  # for each class, the frames at which an example may end
+    within_spread: np.ndarray  # [width]: of frames of one person and class
+    deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Frames in each recording."""
+        return np.unique(self.starts, return_counts=True)[1]
+
+    @property
+    def gathering_frames(self) -> int:
+        """Frames that a continuous model has, within its latency, once its window has filled."""
+        reach = self.front_end.analysis.reach if self.front_end.analysis else 1
+        return max(1, (self.timing.span - reach) // self.front_end.hop + 1)
+
+    @property
+    def crop_frames(self) -> int:
+        if self.timing.continuous:
+            return int(np.clip(self.gathering_frames, _SHORTEST_CROP, _LONGEST_CROP))
+        return int(min(np.ceil(np.percentile(self.lengths, 95)), _LONGEST_CROP))
+
+    def batch(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Crops with every class equally likely: frames [time, size, width] and their labels.
+
+        Steps that a loss should skip, such as padding, have no label.
+        """
+        groups = rng.integers(len(self.ends), size=size)
+        lasts = np.array(
+            [self.ends[group][rng.integers(len(self.ends[group]))] for group in groups]
+        )
+        length, firsts = self.crop_frames, self.starts[lasts]
+        steps = np.arange(length)[:, None]
+        if self.timing.continuous:
+            at = lasts - length + 1 + steps
+            skipped = (at < firsts) | (steps < length // 4)  # neurons need time to settle
+        else:
+            slack = np.maximum(lasts - firsts + 1 - length, 0)
+            at = firsts + rng.integers(slack + 1) + steps
+            skipped = at > lasts
+        at = np.clip(at, firsts, lasts)
+        labels = self.labels[at]
+        if not self.outputs.regression:
+            skipped |= labels != self.labels[lasts]
+        labels[skipped] = no_label(self.outputs)
+        return self.frames[at], labels
+
+
+def prepare(
+    data: Recordings,
+    sensor: str = "generic",
+    latency: float | None = None,
+    spare: int = 2,
+    *,
+    timing: Timing | None = None,
+) -> Dataset:
+    """Fits a front end to the recordings, and runs them through it.
+
+    `timing`, taken from another dataset, replaces the choice that `latency` guides.
+    """
+    check_choice("sensor", sensor, SENSORS)
+    outputs, signal = _outputs(data, spare), _signal(data, sensor)
+    timing = timing or choose_timing(data, signal, latency)
+    analysis = analysis_for(signal, timing.span, continuous=timing.continuous)
+    framed = [
+        _framed(each, signal, analysis, outputs, timing.continuous) for each in data.recordings
+    ]
+    lengths = np.array([len(labels) for _, labels in framed])
+    features, labels = (np.concatenate(column) for column in zip(*framed, strict=True))
+    subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
+
+    usable = is_labelled(labels)
+    classes = np.zeros(len(labels), int) if outputs.regression else labels
+    may_end = (
+        usable if timing.continuous else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
+    )
+    names = outputs.names[:1] if outputs.regression else outputs.names
+    ends = tuple(np.flatnonzero(may_end & (classes == index)) for index in range(len(names)))
+    if missing := [name for name, at in zip(names, ends, strict=True) if not len(at)]:
+        raise EdgeSNNError(f"No usable sample has the label {', '.join(map(repr, missing))}.")
+
+    pairs = (np.repeat(subjects, lengths) * len(names) + classes)[usable]
+    front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
+    frames = to_frames(front_end, features)
+    present = np.unique(pairs)
+    deviations = group_means(frames[usable], pairs)[present]
+    deviations -= group_means(deviations, present % len(names))[present % len(names)]
+    starts = np.repeat(lengths.cumsum() - lengths, lengths)
+    return Dataset(
+        signal, front_end, outputs, timing, frames, labels, starts, ends, within_spread, deviations
+    )
+
+
+def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """A recording as a finished model's network sees it: frames [time, width], and their labels."""
+    analysis = model.front_end.analysis
+    features, labels = _framed(recording, model.signal, analysis, model.outputs, model.continuous)
+    return to_frames(model.front_end, features), labels
+
+
+def _outputs(data: Recordings, spare: int) -> Outputs:
+    if data.target_names:
+        targets = np.concatenate([r.labels for r in data.recordings if r.labels is not None])
+        mean, spread = _moments(targets, [f"target {name!r}" for name in data.target_names])
+        return Outputs(data.target_names, 0, mean, np.where(spread > 0, spread, np.float32(1)))
+    if len(data.class_names) < 2:
+        raise EdgeSNNError(
+            "Training needs labels of at least two classes, or regression targets, but the data "
+            f"has {len(data.class_names)}. docs/data.md lists the ways to give them."
+        )
+    return Outputs(data.class_names, spare)
+
+
+def _signal(data: Recordings, sensor: str) -> Signal:
+    samples = np.concatenate([each.samples for each in data.recordings])
+    names = data.channel_names or range(1, samples.shape[1] + 1)
+    mean, spread = _moments(samples, [f"channel {name!r}" for name in names])
+    return Signal(sensor, data.dtype, mean, spread, data.rate_hz, data.channel_names)
+
+
+def _moments(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    known = np.isfinite(values)
+    if not known.any(0).all():
+        raise EdgeSNNError(f"The {names[known.any(0).argmin()]} has no values, only gaps.")
+    mean, spread = (f(values, 0, np.float64, where=known) for f in (np.mean, np.std))
+    return np.asarray(mean, np.float32), np.asarray(spread, np.float32)
+
+
+def _framed(
+    recording: Recording,
+    signal: Signal,
+    analysis: Analysis | None,
+    outputs: Outputs,
+    continuous: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A recording's features, and their labels."""
+    framer, samples, none = Framer(signal, analysis), recording.samples, no_label(outputs)
+    parts = [framer.process(samples[at : at + _PIECE]) for at in range(0, len(samples), _PIECE)]
+    parts += filter(None, [framer.end_recording()])
+    frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
+    labels = np.full((len(frames.ends), *none.shape), none)
+    if recording.labels is not None:
+        given = as_labels(recording.labels, len(samples), outputs, len(outputs.names))
+        if continuous:
+            labels = LabelAligner(none).align(given, 0, frames)
+        elif len(known := given[is_labelled(given)]):
+            labels[:] = known[-1]
+    return frames.values, labels
