@@ -1,0 +1,6 @@
+"""`python -m edgesnn`"""
+
+from edgesnn.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="edgesnn")

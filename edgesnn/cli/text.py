@@ -1,0 +1,222 @@
+"""Each command's summary, in words. `--json` prints the same summary as it is."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+
+Summary = dict[str, Any]
+Lines = Iterator[str]
+
+
+def show(
+    summary: Summary, words: Callable[[Summary], Lines], as_json: bool, *, err: bool = False
+) -> None:
+    click.echo(json.dumps(summary) if as_json else "\n".join(words(summary)), err=err)
+
+
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(note, err=True)
+
+
+def trained(s: Summary) -> Lines:
+    yield _row("Trained", f"{_shape(s)} on {s['recordings']:,} recordings")
+    yield _row("Decides", _when(s))
+    if v := s["validation"]:
+        who = f"{len(v['subjects'])} left-out subjects" if v["subjects"] else "held-back data"
+        figure = _figure(s)
+        what = "error in standard deviations" if s["regression"] else "accuracy"
+        yield _row("Validation", f"{what} on {who}: {figure(v['frozen'])} frozen,")
+        yield _row("", f"{figure(v['adapted'])} after a short calibration")
+    else:
+        yield _row("Validation", "none: there is too little data to hold any back")
+    yield _row("Saved", s["checkpoint"])
+
+
+def checked(s: Summary) -> Lines:
+    figure, rows = _figure(s), {name: list(row.values()) for name, row in s["subjects"].items()}
+    scored = [row for row in rows.values() if None not in row]
+    means = [sum(column) / len(column) for column in zip(*scored, strict=True)]
+    body = [
+        [name, *map(figure, row)] for name, row in [*rows.items(), ("mean", means or [None] * 3)]
+    ]
+    yield from _table(["subject", "frozen", "readout only", "full adaptation"], body)
+    if s["regression"]:
+        yield "Mean absolute error, in standard deviations of the targets."
+    if len(scored) < len(rows):
+        yield "-: too little data to calibrate and test, or a class that nobody else shows."
+
+
+def exported(s: Summary) -> Lines:
+    yield _row("Exported", f"{_shape(s)} to {s['bundle']}; it learns in {_kib(s['arena_bytes'])}")
+    for name, share in s["agreement"].items():
+        yield _row("Verified", f"{name} agrees at each step, and on {share:.1%} of decisions")
+    if aside := s["set_aside"]:
+        yield _row("Set aside", f"the earlier bundle as {aside}, and any state as {aside}.state")
+
+
+def adapted(s: Summary) -> Lines:
+    yield _saw(s)
+    shown = {name: count for name, count in s["labelled_samples"].items() if count}
+    if shown:
+        what = "every layer" if s["learn"] == "all" else "the readout"
+        kind = "classes" if "accuracy" in s else "targets"
+        count = sum(shown.values()) if "accuracy" in s else max(shown.values())
+        late = f" ({s['late_labels']} labels came late)" if s["late_labels"] else ""
+        yield _row(
+            "Learned", f"{what}, from {count:,} labelled samples of {len(shown)} {kind}{late}"
+        )
+        if missing := [name for name in s["labelled_samples"] if name not in shown]:
+            yield _row("Not shown", ", ".join(missing))
+        yield from _scores(s, " before each update")
+    else:
+        yield _row("Learned", "no weights, as no sample had a label; --labels gives them")
+        if decided := [
+            f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
+        ]:
+            yield _row("Decided", ", ".join(decided))
+    if s["drift"]:
+        yield _row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
+    elif not shown:
+        can_follow = "accuracy" in s and s["rule"] != "paper"
+        why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
+        yield _row("Drift", f"not followed: {why}")
+    yield _speed(s)
+    yield _row("Saved", s["state"] + (", resumed from its earlier state" if s["resumed"] else ""))
+
+
+def evaluated(s: Summary) -> Lines:
+    yield _saw(s)
+    yield from _scores(s)
+    yield _speed(s)
+    if "recall" in s:
+        rows = zip(s["recall"].items(), s["confusion"], strict=True)
+        body = [
+            [f"{number} {name}", _percent(recall), *map(str, counts)]
+            for number, ((name, recall), counts) in enumerate(rows)
+        ]
+        yield ""
+        yield from _table(["label, then decided as", "recall", *map(str, range(len(body)))], body)
+
+
+def described(s: Summary) -> Lines:
+    rate = f"at {s['rate_hz']:g} Hz" if s["rate_hz"] else "at an unknown rate"
+    yield _row("Signal", f"{s['sensor']}, {s['channels']} channels of {s['dtype']} {rate}")
+    if s["channel_names"]:
+        yield _row("", ", ".join(s["channel_names"]))
+    yield _row("Frames", f"one every {s['hop']} samples, from windows of {s['window']}")
+    yield _row("Network", f"{_shape(s)}, {s['weights']:,} weights")
+    for index, layer in enumerate(s["layers"]):
+        extras = [key.replace("_", " ") for key in ("recurrent", "synaptic_current") if layer[key]]
+        facts = [f"reset: {layer['reset']}", *extras, f"leak {layer['mean_leak']:.2f}"]
+        facts += [f"threshold {layer['mean_threshold']:.2f}", f"firing {layer['firing_rate']:.0%}"]
+        yield _row(f"Layer {index}", ", ".join(facts))
+    spare = f"; {s['spare_classes']} spare" if s["spare_classes"] else ""
+    yield _row("Targets" if s["regression"] else "Classes", ", ".join(s["outputs"]) + spare)
+    yield _row("Decides", _when(s))
+    yield _row(
+        "Remembers", f"{s['examples_per_class']} examples" + " a class" * (not s["regression"])
+    )
+    yield _row("Look-back", f"{s['look_back']:g} {s['time_unit']}, for labels that come late")
+    if state := s["state"]:
+        examples = sum(state["examples"].values())
+        yield _row("State", f"{state['path']}: {examples} examples, {state['replays']:,} replays")
+    else:
+        yield _row("State", "none: the model is as pretrained")
+    sizes = {role: list(both.values()) for role, both in s["memory"].items()}
+    sizes["total"] = [sum(column) for column in zip(*sizes.values(), strict=True)]
+    yield ""
+    yield from _table(
+        ["RAM", "inference", "learning"], [[r, *map(_kib, n)] for r, n in sizes.items()]
+    )
+    yield "These are the model's buffers. The Python interpreter comes on top."
+
+
+def demonstrated(s: Summary) -> Lines:
+    before, learning, after = s["before"], s["learning"], s["after"]
+    yield "A smartwatch model, pretrained on six people's right wrists, meets a new left wrist."
+    yield f"The wearer shows seven shoulder exercises, {learning['seconds']:.0f} seconds in all."
+    yield f"Accuracy on {before['seconds']:.0f} later seconds, which it never learns from:"
+    yield ""
+    body = [
+        [name, *(_percent(x["recall"][name]) for x in (before, after))] for name in after["recall"]
+    ]
+    for title, key in (("every decision", "accuracy"), ("once settled", "settled_accuracy")):
+        body.append([title, _percent(before[key]), _percent(after[key])])
+    yield from _table(["", "before", "after"], body)
+    yield ""
+    yield "A decision is settled from 3 seconds, the model's latency, after a change of exercise."
+    yield f"Learning took {learning['busy_seconds']:.1f} s, on NumPy alone. Try it yourself:"
+    yield ""
+    yield f"    cd {shlex.quote(s['folder'])}"
+    yield "    edgesnn eval --stream test.bin --labels test_labels.csv"
+    yield "    edgesnn adapt --stream sensor.bin --labels labels.csv"
+    yield "    edgesnn eval --stream test.bin --labels test_labels.csv"
+    yield ""
+    yield "Recordings: Burns et al., arXiv:1802.01489, from seglearn (BSD licence)."
+
+
+def _saw(s: Summary) -> str:
+    seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
+    stopped = f", until {s['interrupted']}" if s["interrupted"] else ""
+    return _row("Saw", f"{s['samples']:,} samples{seconds}, {s['decisions']:,} decisions{stopped}")
+
+
+def _scores(s: Summary, when: str = "") -> Lines:
+    for name, error in s.get("mean_absolute_error", {}).items():
+        if error is not None:
+            yield _row("Error", f"{name}: {error:.4g}, mean absolute{when}")
+    if s.get("accuracy") is not None:
+        settled = ""
+        if s["settled_accuracy"] not in (None, s["accuracy"]):
+            settled = f"; {_percent(s['settled_accuracy'])} once settled after a change"
+        scored = f"{_percent(s['accuracy'])} of {s['scored_decisions']:,} decisions"
+        yield _row("Accuracy", scored + when + settled)
+    if s.get("unsure"):
+        yield _row("Unsure", f"{s['unsure']:,} decisions, which count as wrong")
+
+
+def _speed(s: Summary) -> str:
+    if s["times_real_time"]:
+        speed = f"{s['times_real_time']:,.{0 if s['times_real_time'] > 10 else 1}f} times real time"
+    else:
+        speed = f"{s['samples'] / max(s['busy_seconds'], 1e-9):,.0f} samples a second"
+    return _row("Speed", f"{speed}, on the {s['engine']} engine")
+
+
+def _when(s: Summary) -> str:
+    if s["latency"] is None:
+        return "at the end of each recording"
+    return f"continuously, with a latency of {s['latency']:g} {s['time_unit']}"
+
+
+def _shape(s: Summary) -> str:
+    return " -> ".join(map(str, s["widths"]))
+
+
+def _figure(s: Summary) -> Callable[[float | None], str]:
+    return (lambda error: "-" if error is None else f"{error:.3f}") if s["regression"] else _percent
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _kib(size: int) -> str:
+    return f"{size / 1024:,.1f} KiB"
+
+
+def _row(title: str, content: str) -> str:
+    return f"{title:<11}{content}"
+
+
+def _table(header: list[str], body: list[list[str]]) -> Lines:
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    for first, *cells in (header, *body):
+        padded = map(str.rjust, cells, widths[1:])
+        yield "  ".join([first.ljust(widths[0]), *padded])

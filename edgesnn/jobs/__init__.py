@@ -1,0 +1,1 @@
+"""Whole jobs over a stream and a runtime."""
