@@ -1,4 +1,4 @@
-"""Puts a new bundle in its place without destroying anything but an earlier bundle."""
+"""Puts a new bundle in its place, and keeps the earlier one for what was learned on it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import itertools
 from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.bundle import GRAPH, MANIFEST, bundle_files, default_state
+from edgesnn.model.bundle import GRAPH, MANIFEST, bundle_files, default_state, read_bundle
+from edgesnn.runtime import storage
 from edgesnn.runtime.storage import undo_path
 
 
@@ -24,25 +25,56 @@ def earlier_bundle(out: Path) -> list[Path]:
 
 
 def place(staged: Path, out: Path, *, keep_earlier: bool) -> Path | None:
-    """Moves the files of `staged` into `out`. Returns where the earlier bundle was set aside."""
-    earlier, state, aside = earlier_bundle(out), default_state(out), None
-    if state.exists() or (earlier and (keep_earlier or undo_path(state).exists())):
-        aside = _free_name(state.with_suffix(""))
-        aside.mkdir()
-        for file in earlier:
-            file.rename(aside / file.name)
-        moved = default_state(aside)
-        for old, new in ((state, moved), (undo_path(state), undo_path(moved))):
-            if old.exists():
-                old.rename(new)
+    """Moves the files of `staged` into `out`.
+
+    Returns where the earlier bundle and its state were set aside, if it has state or
+    `keep_earlier` is set. Nothing is replaced until its copy is on the medium.
+    """
+    state, aside = default_state(out), None
+    with storage.locked(state):
+        earlier = earlier_bundle(out)
+        if state.exists() or (earlier and (keep_earlier or undo_path(state).exists())):
+            aside = _free_name(state.with_suffix(""))
+            _copy(earlier, aside)
+            moved = default_state(aside)
+            for old, new in ((state, moved), (undo_path(state), undo_path(moved))):
+                if old.exists():
+                    storage.move(old, new)
+        elif (checksum := _checksum(out)) and checksum != _checksum(staged):
+            # State that was saved elsewhere, or on another machine, is useless without it.
+            shelf = state.with_name(f".{state.stem}.earlier")
+            _copy(earlier, shelf / checksum[:12])
+            storage.disk.sync(shelf.parent)
+        _replace(earlier, staged, out)
+    return aside
+
+
+def _checksum(folder: Path) -> str | None:
+    try:
+        return read_bundle(folder).checksum
+    except EdgeSNNError:
+        return None
+
+
+def _copy(files: list[Path], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        storage.disk.write(folder / file.name, file.read_bytes())
+        storage.disk.sync(folder / file.name)
+    storage.disk.sync(folder)
+    storage.disk.sync(folder.parent)
+
+
+def _replace(earlier: list[Path], staged: Path, out: Path) -> None:
     out.mkdir(exist_ok=True)
     new_files = sorted(staged.iterdir(), key=lambda file: file.name in (GRAPH, MANIFEST))
     for file in new_files:
-        file.replace(out / file.name)
+        storage.disk.sync(file)
+        storage.disk.rename(file, out / file.name)
+    storage.disk.sync(out)
     for file in earlier:
         if file.name not in {new.name for new in new_files}:
             file.unlink(missing_ok=True)
-    return aside
 
 
 def _free_name(out: Path) -> Path:

@@ -1,30 +1,151 @@
-"""Writes a file so that a power cut leaves its old content or its new, never a mixture."""
+"""Writes files so that neither a power cut nor another process can spoil them."""
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+from edgesnn.errors import EdgeSNNError
+
+
+class Disk:
+    """Every change that must outlive a power cut goes through here, so that tests can cut it."""
+
+    def write(self, path: Path, content: bytes) -> None:
+        path.write_bytes(content)
+
+    def rename(self, old: Path, new: Path) -> None:
+        old.replace(new)
+
+    def sync(self, path: Path) -> None:
+        """Waits until a file's content, or a folder's names, are on the medium."""
+        if sys.platform == "win32" and path.is_dir():  # Windows cannot open a folder
+            return
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+disk = Disk()
+_held: set[Path] = set()  # the locks of this process
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """A cut at any moment leaves the file's old content or its new, never a mixture."""
     path = path.resolve()  # through a link, not over it
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename is durable only once its folder is
-        folder = os.open(path.parent, os.O_RDONLY)
+    draft = _hidden(path, "draft")  # always the same, so drafts that were cut short never pile up
+    with locked(path):
         try:
-            os.fsync(folder)
+            disk.write(draft, content)
+            disk.sync(draft)
+            move(draft, path)
+        except OSError as error:
+            raise EdgeSNNError(
+                f"{path}: cannot be saved ({error.strerror}). Its last good copy is kept."
+            ) from error
         finally:
-            os.close(folder)
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def move(old: Path, new: Path) -> None:
+    disk.rename(old, new)
+    disk.sync(new.parent)  # a rename is durable only once its folder is
+
+
+class StateFile:
+    """Refuses to overwrite what anyone else has saved since this object was made."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._known = path, _digest(path)
+
+    def write(self, content: bytes) -> None:
+        with locked(self.path):
+            found, new = _digest(self.path), hashlib.sha256(content).digest()
+            if found not in (self._known, None):
+                raise EdgeSNNError(
+                    f"{self.path}: another program has changed it since it was loaded. Save under "
+                    "another name, or load it again."
+                )
+            try:
+                if found != new:  # spares an SD card
+                    write_atomically(self.path, content)
+            finally:
+                self._known = _digest(self.path)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other processes from writing `path`. The lock dies with its process, and may nest."""
+    lock = _hidden(path.resolve(), "lock")
+    if lock in _held:
+        yield
+        return
+    try:
+        descriptor = _acquire(lock)
+    except BlockingIOError:
+        raise EdgeSNNError(
+            f"{path} is in use by another edgesnn process. Stop that one, or use another state."
+        ) from None
+    except OSError as error:
+        raise EdgeSNNError(
+            f"{path}: its folder cannot be written to ({error.strerror}). Name another place."
+        ) from error
+    _held.add(lock)
+    try:
+        yield
+    finally:
+        _held.remove(lock)
+        with contextlib.suppress(OSError):
+            lock.unlink()
+        os.close(descriptor)
 
 
 def undo_path(state: Path) -> Path:
     """Where the state from before the last `adapt` or `reset` is kept."""
     return state.with_name(state.name + ".undo")
+
+
+def _acquire(lock: Path) -> int:
+    while True:
+        with contextlib.ExitStack() as on_failure:
+            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+            on_failure.callback(os.close, descriptor)
+            _lock_or_fail(descriptor)
+            if os.fstat(descriptor).st_nlink:  # or else its last holder has just removed it
+                on_failure.pop_all()
+                return descriptor
+
+
+def _lock_or_fail(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError from None
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _hidden(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{suffix}")
+
+
+def _digest(path: Path) -> bytes | None:
+    if not path.is_file():
+        return None
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 16):
+            digest.update(block)
+    return digest.digest()
