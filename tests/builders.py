@@ -39,7 +39,7 @@ def samples_of(labels, *, channels=CHANNELS, shift=0.0, seed=0):
     """[time, channels] float32. Each class has a level and a tone of its own, under noise."""
     labels = np.asarray(labels)[:, None]
     time, channel = np.arange(len(labels))[:, None], np.arange(channels)
-    level = 1.5 * np.cos(2.0 * labels + 2.1 * channel)
+    level = 1.5 * np.cos(2 * labels % 5 + 2.1 * channel)
     tone = 0.3 * np.sin(0.5 * (labels + 1) * time + channel)
     noise = np.random.default_rng(seed).normal(0, 0.15, tone.shape)
     return (level + tone + noise + shift).astype(np.float32)
@@ -184,7 +184,8 @@ def _rehearsal(signal, front_end, outputs, span):
         x, y = regression_stream(targets=len(outputs.names), **options)
         streams, targets = [x], ((y[-count * rows :][rows - 1 :: rows] - 10) / 2)[None]
     else:
-        streams = [labelled_stream([label], **options)[0] for label in range(len(outputs.names))]
+        length = 100 * front_end.hop
+        streams = [samples_of([label] * length, **options) for label in range(len(outputs.names))]
         targets = np.zeros((len(streams), count, 0), np.float32)
     return Rehearsal(
         np.stack([anchors_of(x) for x in streams]),

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from edgesnn.frontend.features import measure
 from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
 
-_LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
+LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
 
 
 class Frames(NamedTuple):
@@ -80,7 +80,7 @@ class Framer:
         return frames
 
     def _bridge_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        good = np.abs(samples) <= _LARGEST_SAMPLE  # false for NaN too
+        good = np.abs(samples) <= LARGEST_SAMPLE  # false for NaN too
         gaps = None
         if not good.all():
             gaps = np.flatnonzero(~good.all(1))

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model import Outputs
+from edgesnn.model import Model, Outputs
+from edgesnn.runtime.decisions import UNSURE_NAME
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
@@ -18,7 +19,7 @@ def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
 
 def as_samples(samples: ArrayLike, channels: int) -> np.ndarray:
     """[time, channels]. A flat array is one channel's samples, or else a single sample."""
-    x = np.asarray(samples)
+    x = _as_array(samples, "samples")
     if x.ndim == 1 and (channels == 1 or len(x) in (0, channels)):
         x = x.reshape(-1, channels)
     if x.ndim != 2 or x.shape[1] != channels or x.dtype.kind not in "biuf":
@@ -26,9 +27,16 @@ def as_samples(samples: ArrayLike, channels: int) -> np.ndarray:
             f"The model takes numbers shaped [time, {channels}], not {x.dtype} {list(x.shape)}."
         )
     if x.dtype == np.float32:
-        return x
+        return np.ascontiguousarray(x)  # Numba would compile anew for another layout
     with np.errstate(over="ignore"):  # what overflows is infinite, and so a gap
-        return x.astype(np.float32)
+        return x.astype(np.float32, order="C")
+
+
+def _as_array(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise EdgeSNNError(f"The rows of the {what} differ in length.") from error
 
 
 def no_label(outputs: Outputs) -> np.ndarray:
@@ -39,7 +47,7 @@ def no_label(outputs: Outputs) -> np.ndarray:
 
 def as_labels(labels: ArrayLike, count: int, outputs: Outputs, classes: int) -> np.ndarray:
     """[count] int32 classes, or [count, targets] standardised. One class may stand for all."""
-    y = np.asarray(labels)
+    y = _as_array(labels, "labels")
     if outputs.regression:
         return _as_targets(y, count, outputs)
     if y.shape not in ((), (count,)) or (y.size and y.dtype.kind not in "iu"):
@@ -74,3 +82,29 @@ def class_index(label: int | str, names: Sequence[str]) -> int:
     elif (folded := [name.casefold() for name in names]).count(label.casefold()) == 1:
         return folded.index(label.casefold())
     raise EdgeSNNError(f"Unknown label {label!r}. The model's classes are {', '.join(names)}.")
+
+
+def late_label(
+    model: Model, names: Sequence[str], label: int | str, seconds: float, ending: float
+) -> tuple[int, int, int]:
+    """The class, and how many samples ago it begins and ends."""
+    if model.outputs.regression:
+        raise EdgeSNNError("Late labels are classes, but this model is a regression.")
+    index, unit = class_index(label, names), model.signal.time_unit
+    if not 0 <= ending < seconds <= model.look_back:
+        raise EdgeSNNError(
+            f"A late label must end after it begins, and begin at most {model.look_back:g} "
+            f"{unit} ago. This one runs from {seconds:g} to {ending:g} {unit} ago."
+        )
+    rate = model.signal.samples_per_unit
+    return index, round(seconds * rate), round(ending * rate)
+
+
+def check_new_class(name: str, names: Sequence[str], outputs: Outputs) -> None:
+    if not name.strip() or name == UNSURE_NAME:
+        raise EdgeSNNError(f"{name!r} cannot name a class.")
+    if len(names) == outputs.slots:
+        raise EdgeSNNError(
+            f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "
+            "reserves more."
+        )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 from edgesnn.model import Model
 
@@ -20,9 +22,9 @@ class Timeline:
 
     def frames(self, begin: int, end: int, clock: int) -> Iterator[tuple[int, range]]:
         """For each recording: its first frame, and those of its frames that end in [begin, end)."""
-        stops = [*(frame for _, frame in self._starts), clock][1:]
-        for (sample, frame), stop in zip(self._starts, stops, strict=True):
-            first_end = sample + self._window - 1
+        for (sample, frame), (next_sample, stop) in pairwise([*self._starts, (sys.maxsize, clock)]):
+            # A recording shorter than a window has one frame, which ends where it does.
+            first_end = min(sample + self._window, next_sample) - 1
             first, after = (frame - (first_end - at) // self._hop for at in (begin, end))
             if frames := range(max(first, frame), min(after, stop)):
                 yield frame, frames

@@ -52,5 +52,5 @@ def load_checkpoint(path: str | Path) -> Model:
     try:
         tensors = {name: tensor.numpy() for name, tensor in checkpoint["tensors"].items()}
         return unflatten(json.loads(checkpoint["model"]), tensors)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise EdgeSNNError(f"{refusal} ({error}).") from error

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import SENSORS, Framer, Frames, LabelAligner, analysis_for, to_frames
+from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import Analysis, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels, check_choice, no_label
 from edgesnn.streams import Recording, Recordings
@@ -87,6 +88,9 @@ def prepare(
     `timing`, taken from another dataset, replaces the choice that `latency` guides.
     """
     check_choice("sensor", sensor, SENSORS)
+    data = replace(data, recordings=[each for each in data.recordings if len(each.samples)])
+    if not data.recordings:
+        raise EdgeSNNError("The training data holds no samples.")
     outputs, signal = _outputs(data, spare), _signal(data, sensor)
     timing = timing or choose_timing(data, signal, latency)
     analysis = analysis_for(signal, timing.span, continuous=timing.continuous)
@@ -128,7 +132,8 @@ def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarra
 
 def _outputs(data: Recordings, spare: int) -> Outputs:
     if data.target_names:
-        targets = np.concatenate([r.labels for r in data.recordings if r.labels is not None])
+        given = [each.labels for each in data.recordings if each.labels is not None]
+        targets = np.concatenate([np.empty((0, len(data.target_names)), np.float32), *given])
         mean, spread = _moments(targets, [f"target {name!r}" for name in data.target_names])
         return Outputs(data.target_names, 0, mean, np.where(spread > 0, spread, np.float32(1)))
     if len(data.class_names) < 2:
@@ -147,7 +152,7 @@ def _signal(data: Recordings, sensor: str) -> Signal:
 
 
 def _moments(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    known = np.isfinite(values)
+    known = np.abs(values) <= LARGEST_SAMPLE  # all else is a gap
     if not known.any(0).all():
         raise EdgeSNNError(f"The {names[known.any(0).argmin()]} has no values, only gaps.")
     mean, spread = (f(values, 0, np.float64, where=known) for f in (np.mean, np.std))

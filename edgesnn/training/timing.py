@@ -43,8 +43,8 @@ def _default_latency(data: Recordings, signal: Signal) -> int:
         span = _SHORTEST_LATENCY
     else:
         span = _LATENCY_WITHOUT_RATE
-    if data.class_names:
-        lengths = [stop - start for each in data.recordings for start, stop in stretches(each)]
+    of_classes = data.recordings if data.class_names else []
+    if lengths := [stop - start for each in of_classes for start, stop in stretches(each)]:
         span = min(span, float(np.median(lengths)) / 2)
     return max(_SHORTEST_LATENCY, round(span))
 
