@@ -1,0 +1,193 @@
+"""A learning board at the end of a serial line, with the methods of a `Runtime`."""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.link import payloads, raw_state, runs
+from edgesnn.link.packets import OVERHEAD, Kind
+from edgesnn.link.payloads import Identity, Statistics
+from edgesnn.link.port import Port
+from edgesnn.link.session import Session
+from edgesnn.model.bundle import Bundle
+from edgesnn.runtime import UNSURE, Decisions, Runtime, inputs
+from edgesnn.runtime.state import State
+
+_MOST_UNSAVED_BYTES = 64 << 20  # of requests that are kept, in case the board restarts
+
+
+@contextlib.contextmanager
+def connect(address: str, bundle: Bundle) -> Iterator[Board]:
+    """Greets the board at `address`, which must run this bundle."""
+    with contextlib.closing(Port(address)) as port:
+        yield Board(port, bundle)
+
+
+class Board:
+    """`pull`, `push` and `statistics` work at once. The rest needs a stream: call `open`."""
+
+    engine, rule = "board", "rehearsal"
+
+    def __init__(self, port: Port, bundle: Bundle) -> None:
+        self.port, self.model, self.checksum = port, bundle.model, bundle.checksum
+        self._session = Session(port, bundle.checksum)
+        self._record = payloads.decision_record(self.model.outputs)
+        self._request_room = self.identity.request_bytes - OVERHEAD
+        self._reply_room = self.identity.reply_bytes - OVERHEAD
+        self._marks: bool | None = None
+        self._pretrained = False
+        self.names: tuple[str, ...] = ()
+        self.learn, self.unsure_below = "none", 0.0
+        self.samples = self.gaps = 0
+        if self.identity.state_bytes != raw_state.size(self.model):
+            raise EdgeSNNError(
+                f"{port.name}: the board lays its state out otherwise than this edgesnn. "
+                "Export the firmware again."
+            )
+        self._read_names()
+
+    @property
+    def identity(self) -> Identity:
+        return self._session.identity
+
+    @property
+    def look_back(self) -> float:
+        return self.model.look_back
+
+    def open(
+        self,
+        *,
+        learn: str = "all",
+        marks_recordings: bool | None = None,
+        unsure_below: float = 0.0,
+        pretrained: bool = False,
+    ) -> None:
+        """Starts a stream from the state in the board's flash, or from the `pretrained` model."""
+        inputs.check_choice("learn", learn, payloads.LEARN)
+        self.learn, self._marks, self.unsure_below = learn, marks_recordings, unsure_below
+        self._pretrained, self.samples, self.gaps = pretrained, 0, 0
+        self._session.start_from()
+        self._session.change(*self._opening())
+        self._read_names()
+
+    def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
+        x = inputs.as_samples(samples, self.model.signal.channels)
+        values = runs.narrowed(x)
+        self.gaps += int(np.count_nonzero(~np.isfinite(x).all(1)))
+        sample_type = bytes([values.itemsize])
+        return self._feed(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
+
+    def process_frames(
+        self, frames: np.ndarray, labels_by_frame: ArrayLike | None = None
+    ) -> Decisions:
+        if frames.dtype != np.int8 or frames.shape[1:] != (self.identity.width,):
+            raise EdgeSNNError(f"Frames are int8, shaped [time, {self.identity.width}].")
+        return self._feed(Kind.FRAMES, b"", frames, labels_by_frame, 1)
+
+    def end_recording(self) -> Decisions:
+        return self._decisions(self._session.change(Kind.END_RECORDING))
+
+    def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
+        index, begins, ends = inputs.late_label(self.model, self.names, label, seconds, ending)
+        if ends < begins:
+            self._session.change(Kind.LABEL_PAST, payloads.LATE_LABEL.pack(index, begins, ends))
+
+    def add_class(self, name: str) -> int:
+        if name not in self.names:
+            inputs.check_new_class(name, self.names, self.model.outputs)
+            self._session.change(Kind.ADD_CLASS, raw_state.pack_name(name))
+            self.names = (*self.names, name)
+        return self.names.index(name)
+
+    def consolidate(self) -> None:
+        self._session.change(Kind.CONSOLIDATE)
+
+    def save(self, *, consolidate: bool = True) -> None:
+        """Has the board write what it has learned to its flash."""
+        if consolidate:
+            self.consolidate()
+        self._session.save(Kind.SAVE)
+        self._pretrained = False
+        self._session.start_from(self._opening())
+
+    def pull(self) -> State:
+        """What the board has learned, whether it has saved that or not."""
+        return raw_state.unpack(self.model, self.checksum, self._pull(self.identity.state_bytes))
+
+    def push(self, state: State) -> None:
+        """Replaces the board's state, in RAM and flash, whole or not at all. It ends the stream."""
+        Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, Path("State"))
+        raw = raw_state.pack(self.model, state)
+        step = (self._request_room - payloads.U32.size) // payloads.FLASH_UNIT * payloads.FLASH_UNIT
+        for at in range(0, len(raw), step):
+            self._session.change(Kind.PUSH, payloads.U32.pack(at) + raw[at : at + step])
+        self._session.save(Kind.COMMIT, payloads.U32.pack(zlib.crc32(raw)))
+        self.names = state.names
+
+    def statistics(self) -> Statistics:
+        return Statistics.unpack(self._session.read(Kind.STATISTICS))
+
+    def line_faults(self) -> dict[str, int]:
+        """What went wrong on the line since it was opened, and was made good."""
+        exchange = self._session.exchange
+        return {
+            "requests_resent": exchange.resent,
+            "replies_damaged": exchange.damaged,
+            "unplugged": self.port.unplugged,
+            "restarts": self._session.restarts,
+        }
+
+    def _opening(self) -> tuple[Kind, bytes]:
+        choices = payloads.LEARN.index(self.learn), payloads.MARKS.index(self._marks)
+        return Kind.OPEN, payloads.OPEN.pack(*choices, self._pretrained)
+
+    def _read_names(self) -> None:
+        self.names = raw_state.names_in(self.model, self._pull(raw_state.head_size(self.model)))
+
+    def _pull(self, size: int) -> bytes:
+        raw = bytearray()
+        while len(raw) < size:
+            restarts, length = self._session.restarts, min(size - len(raw), self._reply_room)
+            raw += self._session.read(Kind.PULL, payloads.PULL.pack(len(raw), length))
+            if self._session.restarts != restarts:  # the earlier pieces may be of another state
+                raw.clear()
+        return bytes(raw)
+
+    def _feed(
+        self, kind: Kind, head: bytes, values: np.ndarray, labels: ArrayLike | None, hop: int
+    ) -> Decisions:
+        most = hop * (self._reply_room // self._record.itemsize)
+        y = self._checked(labels, len(values))
+        parts = [self._decisions(b"")]
+        for count, payload in runs.pack(values, y, self._request_room - len(head), most):
+            reply = self._session.change(kind, head + payload)
+            self.samples += count
+            parts.append(self._decisions(reply))
+            if self.learn == "none":  # there is nothing to lose
+                self._session.start_from(self._opening())
+            elif self._session.unsaved_bytes > _MOST_UNSAVED_BYTES:
+                self.save(consolidate=False)
+        return Decisions.join(parts)
+
+    def _checked(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
+        if labels is None or self.learn == "none":
+            return None
+        checked = inputs.as_labels(labels, count, self.model.outputs, len(self.names))
+        # Targets travel in the user's units, and `checked` holds them standardised.
+        return np.reshape(labels, checked.shape) if self.model.outputs.regression else checked
+
+    def _decisions(self, reply: bytes) -> Decisions:
+        records = np.frombuffer(reply, self._record)
+        samples = self.samples - 1 - records["back"].astype(np.int64)
+        if self.model.outputs.regression:
+            return Decisions(samples, self.names, values=records["values"])
+        confidence = records["confidence"]
+        label = np.where(confidence < self.unsure_below, UNSURE, records["label"].astype(np.int32))
+        return Decisions(samples, self.names, label, confidence, records["margin"])

@@ -1,0 +1,70 @@
+"""Learned state as a board holds it: counters, added names, and the plan's saved buffers."""
+
+from __future__ import annotations
+
+import struct
+
+import numpy as np
+
+from edgesnn.budget import Buffer, plan
+from edgesnn.errors import EdgeSNNError
+from edgesnn.link.payloads import NAME_BYTES
+from edgesnn.model import Model
+from edgesnn.runtime.state import State
+
+_COUNTERS = ("due", "replayed", "random")
+_HEAD = struct.Struct("<3qI4x")  # the counters, and the number of classes
+
+
+def head_size(model: Model) -> int:
+    """The bytes before the buffers, which are enough for `names_in`."""
+    return _HEAD.size + NAME_BYTES * model.outputs.spare
+
+
+def size(model: Model) -> int:
+    return head_size(model) + sum(buffer.nbytes for buffer in _saved(model))
+
+
+def pack(model: Model, state: State) -> bytes:
+    head = _HEAD.pack(*(state.counters[name] for name in _COUNTERS), len(state.names))
+    added = b"".join(map(pack_name, state.names[len(model.outputs.names) :]))
+    buffers = (state.tensors[each.name].astype(_stored(each)).tobytes() for each in _saved(model))
+    return b"".join([(head + added).ljust(head_size(model), b"\0"), *buffers])
+
+
+def unpack(model: Model, checksum: str, raw: bytes) -> State:
+    """Whether the values make sense is for `Runtime.restore` to say."""
+    tensors, start = {}, head_size(model)
+    for buffer in _saved(model):
+        tensors[buffer.name] = np.ndarray(buffer.shape, _stored(buffer), raw, start)
+        start += buffer.nbytes
+    counters = dict(zip(_COUNTERS, _HEAD.unpack_from(raw), strict=False))
+    return State(checksum, names_in(model, raw), counters, tensors)
+
+
+def names_in(model: Model, raw: bytes) -> tuple[str, ...]:
+    outputs, classes = model.outputs, _HEAD.unpack_from(raw)[-1]
+    if not len(outputs.names) <= classes <= outputs.slots:
+        raise EdgeSNNError(f"The board's state has {classes} classes, which its model cannot.")
+    starts = range(_HEAD.size, head_size(model), NAME_BYTES)[: classes - len(outputs.names)]
+    return (*outputs.names, *(unpack_name(raw[at : at + NAME_BYTES]) for at in starts))
+
+
+def pack_name(name: str) -> bytes:
+    if len(name.encode()) > NAME_BYTES or "\0" in name:
+        raise EdgeSNNError(
+            f"A board keeps {NAME_BYTES} bytes of text for a class's name, which {name!r} is not."
+        )
+    return name.encode().ljust(NAME_BYTES, b"\0")
+
+
+def unpack_name(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode(errors="replace")
+
+
+def _saved(model: Model) -> list[Buffer]:
+    return [buffer for buffer in plan(model).buffers if buffer.saved]
+
+
+def _stored(buffer: Buffer) -> np.dtype:
+    return np.dtype(buffer.dtype).newbyteorder("<")

@@ -1,0 +1,64 @@
+"""A stream as the packets that a sensor would send for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.link import runs
+from edgesnn.link.packets import Kind, Message, following
+from edgesnn.link.payloads import LATE_LABEL, U32
+from edgesnn.link.sensor import READINGS, SAMPLE_NUMBERS, Description
+from edgesnn.streams.stream import Chunk, Stream
+
+_ROOM = 4096  # bytes of samples in a packet, which is what one damaged byte costs
+
+
+class Sender:
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._sequence, self._samples = stream, 0, 0
+        self._classes_told: int | None = None
+        self._room = _ROOM + 4 * (stream.channels + len(stream.target_names))
+
+    def describe_again(self) -> None:
+        self._classes_told = None
+
+    def packets(self, chunk: Chunk) -> Iterator[bytes]:
+        if self._classes_told != len(self._stream.class_names):
+            yield self._description()
+        values = runs.narrowed(chunk.samples)
+        last = self._samples + len(values)
+        pieces = list(runs.pack(values, chunk.labels, self._room))
+        for count, payload in pieces or [(0, b"")]:
+            ends = chunk.ends_recording and self._samples + count == last
+            head = READINGS.pack(self._samples % SAMPLE_NUMBERS, ends, values.itemsize)
+            self._samples += count
+            yield self._packet(Kind.READINGS, head + payload)
+        for late in chunk.late_labels:
+            yield self._packet(Kind.LATE_LABEL, LATE_LABEL.pack(late.label, late.begins, late.ends))
+
+    def last_packets(self) -> Iterator[bytes]:
+        yield self._description()  # a spare, in case the first is damaged
+        yield self._packet(Kind.FINISHED, U32.pack(self._samples % SAMPLE_NUMBERS))
+
+    def _description(self) -> bytes:
+        stream = self._stream
+        description = Description(
+            stream.channels,
+            runs.sample_type(stream.dtype),
+            stream.rate_hz,
+            stream.marks_recordings,
+            stream.has_labels,
+            stream.channel_names,
+            tuple(stream.class_names),
+            stream.target_names,
+        )
+        self._classes_told = len(description.class_names)
+        try:
+            return self._packet(Kind.DESCRIPTION, description.pack())
+        except ValueError as error:
+            raise EdgeSNNError(f"{stream.name}: cannot be described: {error}.") from None
+
+    def _packet(self, kind: Kind, payload: bytes) -> bytes:
+        message, self._sequence = Message(kind, self._sequence, payload), following(self._sequence)
+        return message.packet()
