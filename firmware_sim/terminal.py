@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import select
+import signal
 import threading
 import tty
+from collections.abc import Iterator
 from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
@@ -82,3 +84,16 @@ class Terminal:
         poll = select.poll()
         poll.register(self._board_end, wanted)
         return sum(events for _, events in poll.poll(1000 * seconds))
+
+
+@contextlib.contextmanager
+def plugged_in(path: Path) -> Iterator[Terminal]:
+    """For a process that is only the board: any signal to stop ends it, and removes `path`."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    terminal = Terminal(path)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield terminal
+    finally:
+        terminal.unplug()

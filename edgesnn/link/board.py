@@ -119,11 +119,18 @@ class Board:
 
     def pull(self) -> State:
         """What the board has learned, whether it has saved that or not."""
-        return raw_state.unpack(self.model, self.checksum, self._pull(self.identity.state_bytes))
+        state = raw_state.unpack(self.model, self.checksum, self._pull(self.identity.state_bytes))
+        self._check(state, Path(self.port.name))
+        return state
 
-    def push(self, state: State) -> None:
+    def pull_buffer(self, name: str) -> np.ndarray:
+        """One of the plan's saved buffers, which is quicker than all of them."""
+        start, buffer = raw_state.layout(self.model)[name]
+        return raw_state.tensor_in(buffer, self._pull(buffer.nbytes, start))
+
+    def push(self, state: State, source: Path = Path("state")) -> None:
         """Replaces the board's state, in RAM and flash, whole or not at all. It ends the stream."""
-        Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, Path("State"))
+        self._check(state, source)
         raw = raw_state.pack(self.model, state)
         step = (self._request_room - payloads.U32.size) // payloads.FLASH_UNIT * payloads.FLASH_UNIT
         for at in range(0, len(raw), step):
@@ -144,6 +151,9 @@ class Board:
             "restarts": self._session.restarts,
         }
 
+    def _check(self, state: State, source: Path) -> None:
+        Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, source)
+
     def _opening(self) -> tuple[Kind, bytes]:
         choices = payloads.LEARN.index(self.learn), payloads.MARKS.index(self._marks)
         return Kind.OPEN, payloads.OPEN.pack(*choices, self._pretrained)
@@ -151,11 +161,11 @@ class Board:
     def _read_names(self) -> None:
         self.names = raw_state.names_in(self.model, self._pull(raw_state.head_size(self.model)))
 
-    def _pull(self, size: int) -> bytes:
+    def _pull(self, size: int, start: int = 0) -> bytes:
         raw = bytearray()
         while len(raw) < size:
             restarts, length = self._session.restarts, min(size - len(raw), self._reply_room)
-            raw += self._session.read(Kind.PULL, payloads.PULL.pack(len(raw), length))
+            raw += self._session.read(Kind.PULL, payloads.PULL.pack(start + len(raw), length))
             if self._session.restarts != restarts:  # the earlier pieces may be of another state
                 raw.clear()
         return bytes(raw)

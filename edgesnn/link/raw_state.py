@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from itertools import accumulate
 
 import numpy as np
 
@@ -25,6 +26,13 @@ def size(model: Model) -> int:
     return head_size(model) + sum(buffer.nbytes for buffer in _saved(model))
 
 
+def layout(model: Model) -> dict[str, tuple[int, Buffer]]:
+    """Where each saved buffer starts."""
+    saved = _saved(model)
+    starts = accumulate((buffer.nbytes for buffer in saved), initial=head_size(model))
+    return {buffer.name: (start, buffer) for start, buffer in zip(starts, saved, strict=False)}
+
+
 def pack(model: Model, state: State) -> bytes:
     head = _HEAD.pack(*(state.counters[name] for name in _COUNTERS), len(state.names))
     added = b"".join(map(pack_name, state.names[len(model.outputs.names) :]))
@@ -34,12 +42,16 @@ def pack(model: Model, state: State) -> bytes:
 
 def unpack(model: Model, checksum: str, raw: bytes) -> State:
     """Whether the values make sense is for `Runtime.restore` to say."""
-    tensors, start = {}, head_size(model)
-    for buffer in _saved(model):
-        tensors[buffer.name] = np.ndarray(buffer.shape, _stored(buffer), raw, start)
-        start += buffer.nbytes
+    tensors = {
+        name: tensor_in(buffer, raw[start : start + buffer.nbytes])
+        for name, (start, buffer) in layout(model).items()
+    }
     counters = dict(zip(_COUNTERS, _HEAD.unpack_from(raw), strict=False))
     return State(checksum, names_in(model, raw), counters, tensors)
+
+
+def tensor_in(buffer: Buffer, raw: bytes) -> np.ndarray:
+    return np.frombuffer(raw, _stored(buffer)).reshape(buffer.shape)
 
 
 def names_in(model: Model, raw: bytes) -> tuple[str, ...]:

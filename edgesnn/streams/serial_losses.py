@@ -20,4 +20,4 @@ class Losses:
             self._at = len(self._notes)
             self._notes.append("")
         counts = "; ".join(f"{what}: {times:,}" for what, times in self._counts.items())
-        self._notes[self._at] = f"Losses ({counts})."
+        self._notes[self._at] = f"Losses so far ({counts})."

@@ -28,7 +28,7 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
 
     def __init__(self, address: str) -> None:
         self.port = ports.Port(address)
-        self._reads: queue.Queue[bytes] = queue.Queue(_MOST_READS)
+        self._reads: queue.SimpleQueue[bytes] = queue.SimpleQueue()  # safe under signal handlers
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
@@ -57,9 +57,8 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
                 data = self.port.read()
                 if self.port.unplugged != unplugged:  # spoil the line or packet that it cut
                     data, unplugged = _BREAK, self.port.unplugged
-                if data:
-                    with contextlib.suppress(queue.Full):  # which then shows as damage
-                        self._reads.put_nowait(data)
+                if data and self._reads.qsize() < _MOST_READS:  # else it shows as a loss
+                    self._reads.put(data)
 
 
 def read(listener: Listener, options: ReadOptions, expected: Expected | None) -> Stream:

@@ -14,7 +14,8 @@ from edgesnn.link import runs
 from edgesnn.link.packets import Kind, Message, Parser
 
 PROTOCOL = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
-MESSAGES = st.builds(Message, st.integers(0, 255), st.integers(0, 65535), st.binary(max_size=600))
+BYTES = st.integers(0, 255)
+MESSAGES = st.builds(Message, BYTES, st.integers(0, 65535), st.binary(max_size=600), BYTES)
 FIRST, SECOND, THIRD = (Message(3, n, bytes(range(256)) + b"\0\0\1") for n in range(3))
 
 
