@@ -175,7 +175,10 @@ def _framed(
     if recording.labels is not None:
         given = as_labels(recording.labels, len(samples), outputs, len(outputs.names))
         if continuous:
-            labels = LabelAligner(none).align(given, 0, frames)
+            aligner = LabelAligner(none)
+            labels = aligner.align(given, 0, frames)
+            if frames.sound[-1] and not is_labelled(labels[-1:]).any():
+                labels[-1] = aligner.take_pending()  # it came after the last frame
         elif len(known := given[is_labelled(given)]):
             labels[:] = known[-1]
     return frames.values, labels
