@@ -55,6 +55,7 @@ def main() -> None:
 
 for _command in (
     *(device.demo, workstation.train, workstation.check, workstation.export),
-    *(device.adapt, device.run, device.evaluate, device.inspect, device.reset),
+    *(device.adapt, device.calibrate, device.run, device.evaluate),
+    *(device.inspect, device.bench, device.reset),
 ):
     main.add_command(_command)

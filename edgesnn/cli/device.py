@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
     from edgesnn.jobs.playback import Sink
+    from edgesnn.report import Recorder
     from edgesnn.runtime import Runtime
     from edgesnn.streams import ReadOptions, Stream
 
@@ -35,11 +37,14 @@ def demo(out: Path, as_json: bool) -> None:
 @options.streaming
 @options.labelling
 @click.option("--learn", type=click.Choice(["all", "readout"]), default="all", show_default=True)
-@click.option("--new-class", multiple=True, metavar="NAME", help="Add a class; may be repeated.")
+@click.option(
+    "--label-pipe", type=options.PATH, help="A named pipe that takes labels while this runs."
+)
+@options.new_class
 @click.option("--out", type=options.PATH, help="Write the decisions here as CSV, or to -.")
 @click.option(
     "--save-every",
-    type=click.FloatRange(min=0),
+    type=options.NOT_NEGATIVE,
     default=300,
     show_default=True,
     metavar="SECONDS",
@@ -53,29 +58,85 @@ def demo(out: Path, as_json: bool) -> None:
 )
 @click.option("--alpha-post", type=click.IntRange(-1, 1), help="TESS's α_post.")
 @click.option("--t-l", type=click.IntRange(min=0), help="Frames of an interval to skip.")
+@options.report
 @options.as_json
 @options.reading
 def adapt(
     stream: str,
     model: Path,
+    label_pipe: Path | None,
     new_class: tuple[str, ...],
     out: Path | None,
+    report: Path | None,
     save_every: float,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Decide on a stream, and learn from it."""
+    from edgesnn.cli.progress import Progress
+    from edgesnn.jobs import live_labels
     from edgesnn.jobs.adapt import adapt
-    from edgesnn.jobs.opening import open_job
+    from edgesnn.jobs.opening import open_learning_job
 
     reading = options.take_reading(settings)
-    runtime, source = open_job(model, stream, reading, **settings)
-    if out is None and stream == "-" and not as_json:  # a live stream's decisions are wanted now
-        out = _STANDARD_OUTPUT
-    with _predictions(out, runtime, model, stream, reading) as sink:
-        summary = adapt(runtime, source, sink, new_classes=new_class, save_every_s=save_every)
-    text.warn(summary["notes"])
+    with contextlib.ExitStack() as stack:
+        job = open_learning_job(model, stream, reading, **settings)
+        runtime, source = stack.enter_context(job)
+        _spare_inputs([out, report], runtime, model, stream, reading)
+        if out is None and source.live and not as_json and not sys.stdout.isatty():
+            out = _STANDARD_OUTPUT  # another program is waiting for the decisions
+        progress = stack.enter_context(Progress(quiet=_on_terminal(out)))
+        recorder = _recorder(report)
+        watchers = [progress, *filter(None, [recorder])]
+        if label_pipe:
+            watchers.append(stack.enter_context(live_labels.label_pipe(label_pipe)))
+        sink = stack.enter_context(_predictions(out, runtime))
+        summary = adapt(
+            runtime, source, sink, new_classes=new_class, save_every_s=save_every, watchers=watchers
+        )
+    progress.finish(summary)
+    if report and recorder:
+        from edgesnn.jobs.opening import open_for
+        from edgesnn.report import write_report
+
+        if stream != "-" and not source.live and not summary["interrupted"]:
+            hindsight = dataclasses.replace(reading, hindsight=True)
+            recorder.replay(open_for(runtime.model, stream, hindsight, settings["scale"]))
+        write_report(report, recorder.findings(summary))
     text.show(summary, text.adapted, as_json, err=out == _STANDARD_OUTPUT)
+
+
+@click.command()
+@options.streaming
+@click.option("--classes", callback=options.name_list, metavar="A,B", help="[default: all]")
+@options.new_class
+@click.option("--seconds", type=options.POSITIVE, help="Of each take.  [default: the model's]")
+@click.option(
+    "--pause", type=options.NOT_NEGATIVE, default=3, show_default=True, help="Seconds to get ready."
+)
+@options.as_json
+@options.reading
+def calibrate(
+    stream: str,
+    model: Path,
+    classes: tuple[str, ...] | None,
+    new_class: tuple[str, ...],
+    seconds: float | None,
+    pause: float,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Prompt for each class on a live stream, learn, and show the gain."""
+    from edgesnn.cli.progress import Prompter
+    from edgesnn.jobs.calibrate import calibrate
+    from edgesnn.jobs.opening import open_learning_job
+
+    reading = options.take_reading(settings, labels_from="none")
+    job = open_learning_job(model, stream, reading, marks_recordings=True, **settings)
+    with job as (runtime, source), Prompter() as prompt:
+        summary = calibrate(runtime, source, prompt, classes or (), new_class, seconds, pause)
+    text.warn(summary["notes"])
+    text.show(summary, text.calibrated, as_json)
 
 
 @click.command()
@@ -85,29 +146,57 @@ def adapt(
 @options.reading
 def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
     """Decide on a stream, as CSV. Never learns."""
+    from edgesnn.cli.progress import Progress
     from edgesnn.jobs.playback import run
 
     reading = options.take_reading(settings, labels_from="none")
     runtime, source = _open_without_learning(model, stream, reading, settings)
-    with _predictions(out, runtime, model, stream, reading) as sink:
+    _spare_inputs([out], runtime, model, stream, reading)
+    with _predictions(out, runtime) as sink, Progress(quiet=out == _STANDARD_OUTPUT) as progress:
         assert sink
-        text.warn(run(runtime, source, sink)["notes"])
+        progress.finish(run(runtime, source, sink, [progress]))
 
 
 @click.command("eval")
 @options.streaming
 @options.labelling
 @options.frozen
+@options.report
 @options.as_json
 @options.reading
-def evaluate(stream: str, model: Path, as_json: bool, **settings: Any) -> None:
+def evaluate(stream: str, model: Path, report: Path | None, as_json: bool, **settings: Any) -> None:
     """Score the decisions on a labelled stream. Never learns."""
+    from edgesnn.cli.progress import Progress
     from edgesnn.jobs.playback import evaluate
 
     reading = options.take_reading(settings, hindsight=True)
-    summary = evaluate(*_open_without_learning(model, stream, reading, settings))
-    text.warn(summary["notes"])
+    runtime, source = _open_without_learning(model, stream, reading, settings)
+    _spare_inputs([report], runtime, model, stream, reading)
+    recorder = _recorder(report)
+    with Progress() as progress:
+        summary = evaluate(runtime, source, watchers=[progress, *filter(None, [recorder])])
+    progress.finish(summary)
+    if report and recorder:
+        from edgesnn.report import write_report
+
+        write_report(report, recorder.findings(summary))
     text.show(summary, text.evaluated, as_json)
+
+
+@click.command()
+@options.model
+@options.engine
+@click.option("--rate", type=options.POSITIVE, metavar="HZ", help="[default: the model's]")
+@click.option(
+    "--seconds", type=options.POSITIVE, default=2, show_default=True, help="Of each measurement."
+)
+@options.as_json
+def bench(model: Path, engine: str, rate: float | None, seconds: float, as_json: bool) -> None:
+    """Tell whether this device keeps up with the sensor."""
+    from edgesnn.jobs.bench import bench
+    from edgesnn.model.bundle import read_bundle
+
+    text.show(bench(read_bundle(model).model, engine, rate, seconds), text.benched, as_json)
 
 
 @click.command()
@@ -163,10 +252,41 @@ def _require_existing(state: Path | None) -> None:
         raise EdgeSNNError(f"{state}: not found. `edgesnn adapt` writes learned state.")
 
 
+def _spare_inputs(
+    outputs: list[Path | None], runtime: Runtime, model: Path, stream: str, reading: ReadOptions
+) -> None:
+    """Refuses, before any work is done, an output that would destroy a file or has no folder."""
+    from edgesnn.model.bundle import bundle_files, default_state
+    from edgesnn.runtime.storage import undo_path
+
+    states = [default_state(model), *filter(None, [runtime.state_path])]
+    inputs = [stream, reading.labels, *states, *map(undo_path, states), *bundle_files(model)]
+    taken = {Path(path).resolve() for path in inputs if path}
+    for output in outputs:
+        if output is None or output == _STANDARD_OUTPUT:
+            continue
+        path = output.resolve()
+        if path in taken or (path.exists() and Path(stream).resolve() in path.parents):
+            raise EdgeSNNError(f"{output} is one of the inputs, or is named twice. Name another.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise EdgeSNNError(f"{output} is a folder, or its folder is missing. Name another.")
+        taken.add(path)
+
+
+def _on_terminal(out: Path | None) -> bool:
+    return out == _STANDARD_OUTPUT and sys.stdout.isatty()
+
+
+def _recorder(report: Path | None) -> Recorder | None:
+    if report is None:
+        return None
+    from edgesnn.report import Recorder
+
+    return Recorder()
+
+
 @contextlib.contextmanager
-def _predictions(
-    out: Path | None, runtime: Runtime, model: Path, stream: str, reading: ReadOptions
-) -> Iterator[Sink | None]:
+def _predictions(out: Path | None, runtime: Runtime) -> Iterator[Sink | None]:
     from edgesnn.jobs.predictions import PredictionWriter
 
     if out is None:
@@ -174,8 +294,5 @@ def _predictions(
     elif out == _STANDARD_OUTPUT:
         yield PredictionWriter(sys.stdout, runtime)
     else:
-        inputs = [stream, reading.labels, runtime.state_path, *model.iterdir()]
-        if out.resolve() in [Path(path).resolve() for path in inputs if path]:
-            raise EdgeSNNError(f"{out} is one of the inputs. Name another file with --out.")
         with out.open("w", newline="", encoding="utf-8") as file:
             yield PredictionWriter(file, runtime)

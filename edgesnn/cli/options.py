@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,9 +26,25 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _names(context: object, option: object, text: str | None) -> tuple[str, ...] | None:
+def name_list(context: object, option: object, text: str | None) -> tuple[str, ...] | None:
     return tuple(name.strip() for name in text.split(",")) if text else None
 
+
+def _factors(context: object, option: object, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return tuple(map(float, text.split(","))) if text else None
+    except ValueError:
+        raise click.BadParameter("give a number, or one a channel, as in 9.81,9.81,1") from None
+
+
+class FiniteRange(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+POSITIVE, NOT_NEGATIVE = FiniteRange(0, 1e9, min_open=True), FiniteRange(0, 1e9)
 
 model = click.option("--model", type=PATH, default="model", show_default=True, help="The bundle.")
 state = click.option("--state", type=PATH, help="Learned state.  [default: MODEL.state]")
@@ -36,11 +53,21 @@ frozen = click.option("--frozen", is_flag=True, help="Use the pretrained model, 
 engine = click.option(
     "--engine", type=click.Choice(["auto", "numpy", "numba"]), default="auto", show_default=True
 )
+new_class = click.option(
+    "--new-class", multiple=True, metavar="NAME", help="Add a class; may be repeated."
+)
+report = click.option("--report", type=PATH, help="Write one self-contained HTML page here.")
 streaming = together(
     click.option("--stream", required=True, metavar="SOURCE", help="A file, a folder, or -."),
     model,
     state,
     engine,
+    click.option(
+        "--scale",
+        callback=_factors,
+        metavar="FACTOR",
+        help="Multiply samples into the model's units; 1 accepts any scale.",
+    ),
     click.option(
         "--unsure-below",
         type=click.FloatRange(0, 1),
@@ -54,11 +81,11 @@ reading = together(
     click.option("--dtype", metavar="TYPE", help="Of raw binary, such as int16."),
     click.option("--format", metavar="NAME", help="bin, csv, npy, npz, wav or json."),
     click.option("--missing", type=float, help="A value that stands for a gap."),
-    click.option("--columns", callback=_names, metavar="A,B", help="A table's channels."),
+    click.option("--columns", callback=name_list, metavar="A,B", help="A table's channels."),
     click.option("--time-column", metavar="NAME"),
     click.option("--label-column", metavar="NAME"),
     click.option("--subject-column", metavar="NAME"),
-    click.option("--target-columns", callback=_names, metavar="A,B", help="For a regression."),
+    click.option("--target-columns", callback=name_list, metavar="A,B", help="For a regression."),
 )
 labelling = together(
     click.option("--labels", type=PATH, help="A table of start,end,label in seconds."),

@@ -90,6 +90,30 @@ def adapted(s: Summary) -> Lines:
     yield _row("Saved", s["state"] + (", resumed from its earlier state" if s["resumed"] else ""))
 
 
+def calibrated(s: Summary) -> Lines:
+    yield "Accuracy on the last takes, which were not learned from:"
+    yield ""
+    yield from _before_and_after(s["before"], s["after"])
+    yield ""
+    yield _row("Saved", f"{s['learning']['state']}; `edgesnn reset --undo` takes it back")
+
+
+def benched(s: Summary) -> Lines:
+    rate = f"at {s['rate_hz']:g} Hz" if s["rate_hz"] else "at an unknown rate; --rate gives one"
+    yield _row("Sensor", f"{s['channels']} channels {rate}")
+    yield _row("Engine", f"{s['engine']}, fed chunks of {s['chunk_samples']:,}")
+    for mode in ("inferring", "learning"):
+        speed = s[mode]
+        facts = [f"{speed['samples_per_second']:,.0f} samples a second"]
+        if s["rate_hz"]:
+            verdict = "keeps up" if speed["keeps_up"] else "TOO SLOW"
+            facts.insert(0, f"{verdict}: {speed['times_real_time']:,.1f} times real time")
+        facts.append(f"longest wait {1000 * speed['longest_chunk_seconds']:,.1f} ms")
+        yield _row(mode.capitalize(), ", ".join(facts))
+    if s["learning"]["keeps_up"] is False and s["engine"] == "numpy":
+        yield "The `fast` extra compiles the runtime. A smaller `train --hidden` also helps."
+
+
 def evaluated(s: Summary) -> Lines:
     yield _saw(s)
     yield from _scores(s)
@@ -143,12 +167,7 @@ def demonstrated(s: Summary) -> Lines:
     yield f"The wearer shows seven shoulder exercises, {learning['seconds']:.0f} seconds in all."
     yield f"Accuracy on {before['seconds']:.0f} later seconds, which it never learns from:"
     yield ""
-    body = [
-        [name, *(_percent(x["recall"][name]) for x in (before, after))] for name in after["recall"]
-    ]
-    for title, key in (("every decision", "accuracy"), ("once settled", "settled_accuracy")):
-        body.append([title, _percent(before[key]), _percent(after[key])])
-    yield from _table(["", "before", "after"], body)
+    yield from _before_and_after(before, after)
     yield ""
     yield "A decision is settled from 3 seconds, the model's latency, after a change of exercise."
     yield f"Learning took {learning['busy_seconds']:.1f} s, on NumPy alone. Try it yourself:"
@@ -159,6 +178,16 @@ def demonstrated(s: Summary) -> Lines:
     yield "    edgesnn eval --stream test.bin --labels test_labels.csv"
     yield ""
     yield "Recordings: Burns et al., arXiv:1802.01489, from seglearn (BSD licence)."
+
+
+def _before_and_after(before: Summary, after: Summary) -> Lines:
+    shown = [name for name, recall in after["recall"].items() if recall is not None]
+    body = [[name, *(_percent(x["recall"][name]) for x in (before, after))] for name in shown]
+    body.append(["every decision", _percent(before["accuracy"]), _percent(after["accuracy"])])
+    settled = [x["settled_accuracy"] for x in (before, after)]
+    if None not in settled and settled != [before["accuracy"], after["accuracy"]]:
+        body.append(["once settled", *map(_percent, settled)])
+    yield from _table(["", "before", "after"], body)
 
 
 def _saw(s: Summary) -> str:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import time
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.interrupts import Interrupts
-from edgesnn.jobs.playback import Playback, Sink
+from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
-from edgesnn.runtime.storage import undo_path, write_atomically
+from edgesnn.runtime.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
 
 SAVE_EVERY_S = 300.0
@@ -23,24 +24,27 @@ def adapt(
     stream: Stream,
     sink: Sink | None = None,
     *,
-    new_classes: tuple[str, ...] = (),
+    new_classes: Sequence[str] = (),
     save_every_s: float = SAVE_EVERY_S,
+    watchers: Sequence[Watcher] = (),
 ) -> dict[str, Any]:
-    """Saves at intervals, at the stream's end, and on SIGINT or SIGTERM; not after bad input."""
-    saver = _Saver(runtime, save_every_s)
-    for name in new_classes:
-        runtime.add_class(name)
-    playback = Playback(runtime, stream, sink)
-    offset = runtime.arena["offset"].copy()
-    with Interrupts() as interrupts:
+    """Saves at intervals, at the stream's end, and on a signal to stop; not after bad input."""
+    if runtime.state_path is None:
+        raise EdgeSNNError("A runtime with no state file cannot adapt.")
+    with locked(runtime.state_path), Interrupts() as interrupts:
+        saver = _Saver(runtime, runtime.state_path, save_every_s)
+        for name in new_classes:
+            runtime.add_class(name)
+        playback = Playback(runtime, stream, sink, watchers=[*watchers, saver])
+        offset = runtime.arena["offset"].copy()
         try:
-            playback.play(interrupts, saver.save_if_due)
+            playback.play(interrupts)
         except BrokenPipeError:  # the reader of the decisions has left, which ends the stream
             stream.notes.append("The pipe that took the decisions was closed.")
-        started = time.perf_counter()
-        runtime.consolidate()
-        playback.busy_s += time.perf_counter() - started
-        saver.save()
+        except OSError:  # the decisions cannot be written, which is no fault of what was learned
+            _finish(playback, saver)
+            raise
+        _finish(playback, saver)
     labelled = zip(runtime.names, playback.labelled_samples.tolist(), strict=False)
     return {
         **playback.summary(),
@@ -54,26 +58,34 @@ def adapt(
     }
 
 
-class _Saver:
-    def __init__(self, runtime: Runtime, every_s: float) -> None:
-        if runtime.state_path is None:
-            raise EdgeSNNError("A runtime with no state file cannot adapt.")
-        self.path, self.resumed = runtime.state_path, runtime.state_path.exists()
-        if not os.access(self.path.resolve().parent, os.W_OK):  # better now than after an hour
-            raise EdgeSNNError(
-                f"{self.path}: its folder is missing or read-only. Name another with --state."
-            )
+def _finish(playback: Playback, saver: _Saver) -> None:
+    started = time.perf_counter()
+    playback.runtime.consolidate()
+    playback.busy_s += time.perf_counter() - started
+    saver.save()
+
+
+class _Saver(Watcher):
+    def __init__(self, runtime: Runtime, path: Path, every_s: float) -> None:
+        self.path, self.resumed = path, path.exists()
         self._runtime, self._every_s, self._last = runtime, every_s, time.monotonic()
         self._before: bytes | None = runtime.state().to_bytes()
+        self._saved_progress = (0, 0)
 
-    def save_if_due(self) -> None:
-        if time.monotonic() - self._last >= self._every_s:
+    def tick(self, playback: Playback) -> None:
+        progress = (self._runtime.samples, playback.late_labels)
+        if progress == self._saved_progress or time.monotonic() - self._last < self._every_s:
+            return
+        try:
             self.save()
+            self._saved_progress = progress
+        except EdgeSNNError as error:  # a full disk may have room again by the next time
+            playback.note(f"{error} Learning goes on, and saving will be tried again.")
 
     def save(self) -> None:
+        self._last = time.monotonic()
         if self._before:
             write_atomically(undo_path(self.path), self._before)
             self._before = None
         # Replays that are still due are saved as due, so the clock never changes the outcome.
         self._runtime.save(consolidate=False)
-        self._last = time.monotonic()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,77 +13,127 @@ from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.labels import Translator
 from edgesnn.jobs.scoring import Scorer
 from edgesnn.runtime import Decisions, Runtime
-from edgesnn.streams import Chunk, LateLabel, Stream
+from edgesnn.streams import Chunk, Stream
 
 Sink = Callable[[Decisions], object]
+_MOST_NOTES = 100  # a stream may run for months
+
+
+class Watcher:
+    """Follows a playback. Each method does nothing unless it is overridden."""
+
+    def begin(self, playback: Playback) -> None:
+        """Before the first sample."""
+
+    def tick(self, playback: Playback) -> None:
+        """Between chunks, and a few times a second while a live stream is silent."""
+
+    def played(self, chunk: Chunk, labels: np.ndarray | None, decisions: Decisions) -> None:
+        """`labels` are the chunk's, in the model's terms."""
+
+    def noted(self, note: str) -> None:
+        """Something happened that the user should know of."""
 
 
 class Playback:
     def __init__(
-        self, runtime: Runtime, stream: Stream, sink: Sink | None = None, *, labelled: bool = True
+        self,
+        runtime: Runtime,
+        stream: Stream,
+        sink: Sink | None = None,
+        *,
+        labelled: bool = True,
+        watchers: Sequence[Watcher] = (),
     ) -> None:
         """Unless `labelled`, the stream's labels are not even looked at."""
-        self.runtime, self.stream, self._sink = runtime, stream, sink
+        self.runtime, self.stream, self._sink, self._watchers = runtime, stream, sink, watchers
         self._translator = Translator(runtime, stream) if labelled else None
-        self._scorer = Scorer(runtime)
+        self.scorer = Scorer(runtime)
+        # In place of the stream's labels: a class from now on, or the next sample's targets.
+        self.told: np.ndarray | None = None
         self._interrupted: str | None = None
+        self._notes: list[str] = []
         self.labelled_samples = np.zeros(runtime.model.outputs.slots, np.int64)
         self.late_labels = self._late_labels_cut = 0
         self.busy_s = 0.0  # not counting the wait for samples
 
-    def play(
-        self, interrupts: Interrupts, after_chunk: Callable[[], object] = lambda: None
-    ) -> None:
+    def play(self, interrupts: Interrupts) -> None:
+        for watcher in self._watchers:
+            watcher.begin(self)
+        if self.stream.live:
+            interrupts.while_waiting(self._tick)
         for chunk in interrupts.until_caught(self.stream.chunks):
-            started = time.perf_counter()
+            self._tick()
             self._play_chunk(chunk)
-            self.busy_s += time.perf_counter() - started
-            after_chunk()
+        self._tick()
         self._interrupted = interrupts.caught
         if not self.runtime.samples and not self._interrupted:
             raise EdgeSNNError(f"{self.stream.name}: holds no samples.")
-        if not self._scorer.decisions:  # it was shorter than a window, so its end has to decide
+        if not self.scorer.decisions:  # it was shorter than a window, so its end has to decide
             self._play_chunk(Chunk(np.empty((0, self.stream.channels), np.float32), None, True))
 
-    def _play_chunk(self, chunk: Chunk) -> None:
-        runtime, first = self.runtime, self.runtime.samples
-        labels = self._translator.labels(chunk) if self._translator else None
-        decisions = runtime.process(chunk.samples, labels)
-        if chunk.ends_recording:
-            decisions = Decisions.join([decisions, runtime.end_recording()])
-        if self._sink:
-            self._sink(decisions)
-        if labels is None:
-            self._scorer.decisions += len(decisions)
-            return
-        self._scorer.add(decisions, labels, first)
-        if labels.ndim == 2:
-            self.labelled_samples += np.isfinite(labels).sum(0)
-        else:
-            self.labelled_samples += np.bincount(
-                labels + 1, minlength=1 + len(self.labelled_samples)
-            )[1:]
-        for late in chunk.late_labels:
-            self._label_past(late)
-
-    def _label_past(self, late: LateLabel) -> None:
-        assert self._translator
-        runtime, label = self.runtime, self._translator.index(late.label)
-        rate = runtime.model.signal.samples_per_unit
-        begins, ends = min(late.begins / rate, runtime.look_back), late.ends / rate
-        self._late_labels_cut += begins < late.begins / rate
+    def label_past(self, label: int, begins: float, ends: float) -> None:
+        """Learns as much as is remembered of the time from `begins` ago until `ends` ago."""
+        runtime, rate = self.runtime, self.runtime.model.signal.samples_per_unit
+        self._late_labels_cut += begins > runtime.look_back
+        begins = min(begins, runtime.look_back, runtime.samples / rate)
         if ends < begins:
             runtime.label_past(label, begins, ending=ends)
             self.late_labels += 1
             self.labelled_samples[label] += round((begins - ends) * rate)
 
+    def note(self, note: str) -> None:
+        if len(self._notes) < _MOST_NOTES:
+            self._notes.append(note)
+        for watcher in self._watchers:
+            watcher.noted(note)
+
+    def _tick(self) -> None:
+        for watcher in self._watchers:
+            watcher.tick(self)
+
+    def _play_chunk(self, chunk: Chunk) -> None:
+        started, first = time.perf_counter(), self.runtime.samples
+        labels = self._labels(chunk)
+        decisions = decide(self.runtime, chunk, labels)
+        self.scorer.add(decisions, labels, first)
+        if labels is not None:
+            self._count(labels)
+        if self._translator:
+            rate = self.runtime.model.signal.samples_per_unit
+            for late in chunk.late_labels:
+                index = self._translator.index(late.label)
+                self.label_past(index, late.begins / rate, late.ends / rate)
+        self.busy_s += time.perf_counter() - started
+        for watcher in self._watchers:
+            watcher.played(chunk, labels, decisions)
+        if self._sink:
+            self._sink(decisions)
+
+    def _labels(self, chunk: Chunk) -> np.ndarray | None:
+        if self._translator is None:
+            return None
+        labels = self._translator.labels(chunk)
+        if self.told is not None and labels.ndim == 1:
+            labels[:] = self.told
+        elif self.told is not None and len(labels):
+            labels[0], self.told = self.told, None
+        return labels
+
+    def _count(self, labels: np.ndarray) -> None:
+        if labels.ndim == 2:
+            self.labelled_samples += np.isfinite(labels).sum(0)
+        else:
+            slots = len(self.labelled_samples)
+            self.labelled_samples += np.bincount(labels + 1, minlength=1 + slots)[1:]
+
     def summary(self) -> dict[str, Any]:
         runtime, signal = self.runtime, self.runtime.model.signal
-        notes = list(self.stream.notes)
+        notes = [*self.stream.notes, *self._notes]
         if runtime.gaps:
             notes.append(
-                f"{runtime.gaps:,} samples held NaN or infinity. The last good values stood in for "
-                "them, and their labels were not learned from."
+                f"{runtime.gaps:,} samples held a gap, NaN or infinity. The last good values stood "
+                "in for them, and their labels were not learned from."
             )
         if self._late_labels_cut:
             notes.append(
@@ -96,8 +146,8 @@ class Playback:
             "samples": runtime.samples,
             "seconds": seconds,
             "gaps": runtime.gaps,
-            "decisions": self._scorer.decisions,
-            **(self._scorer.summary() if self._translator else {}),
+            "decisions": self.scorer.decisions,
+            **(self.scorer.summary() if self._translator else {}),
             "engine": runtime.engine,
             "busy_seconds": self.busy_s,
             "times_real_time": seconds / self.busy_s if seconds and self.busy_s else None,
@@ -106,12 +156,23 @@ class Playback:
         }
 
 
-def run(runtime: Runtime, stream: Stream, sink: Sink) -> dict[str, Any]:
-    return _played(Playback(runtime, stream, sink, labelled=False))
+def decide(runtime: Runtime, chunk: Chunk, labels: np.ndarray | None = None) -> Decisions:
+    decisions = runtime.process(chunk.samples, labels)
+    if chunk.ends_recording:
+        return Decisions.join([decisions, runtime.end_recording()])
+    return decisions
 
 
-def evaluate(runtime: Runtime, stream: Stream, sink: Sink | None = None) -> dict[str, Any]:
-    playback = Playback(runtime, stream, sink)
+def run(
+    runtime: Runtime, stream: Stream, sink: Sink, watchers: Sequence[Watcher] = ()
+) -> dict[str, Any]:
+    return _played(Playback(runtime, stream, sink, labelled=False, watchers=watchers))
+
+
+def evaluate(
+    runtime: Runtime, stream: Stream, sink: Sink | None = None, watchers: Sequence[Watcher] = ()
+) -> dict[str, Any]:
+    playback = Playback(runtime, stream, sink, watchers=watchers)
     summary = _played(playback) if stream.has_labels else {}
     if not playback.labelled_samples.any():
         raise EdgeSNNError(

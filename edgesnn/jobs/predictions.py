@@ -23,6 +23,7 @@ class PredictionWriter:
         regression = runtime.model.outputs.regression
         answers = map(_as_text, runtime.names) if regression else ("label", "confidence")
         self._rows.writerow(["sample", "time_s", *answers])
+        file.flush()
 
     def __call__(self, decisions: Decisions) -> None:
         if not len(decisions):

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.runtime.state import read_state, require_state_file
-from edgesnn.runtime.storage import undo_path, write_atomically
+from edgesnn.runtime.storage import locked, move, undo_path, write_atomically
 
 
 def reset(state: Path) -> bool:
     """Returns to the pretrained model, in a way that `undo` reverses. False if it was there."""
     if not state.exists():
         return False
-    require_state_file(state)
-    state.resolve().replace(undo_path(state))
+    with locked(state):
+        _require_replaceable(state)
+        move(state.resolve(), undo_path(state))
     return True
 
 
@@ -23,11 +24,17 @@ def undo(state: Path) -> None:
     earlier = undo_path(state)
     if not earlier.exists():
         raise EdgeSNNError(f"{state}: there is no earlier state to go back to.")
-    restored = read_state(earlier).to_bytes()
-    if not state.exists():
-        earlier.replace(state.resolve())
-        return
-    require_state_file(state)
-    current = state.read_bytes()
-    write_atomically(state, restored)
-    write_atomically(earlier, current)
+    with locked(state):
+        restored = read_state(earlier).to_bytes()
+        if not state.exists():
+            move(earlier, state.resolve())
+            return
+        _require_replaceable(state)
+        current = state.read_bytes()
+        write_atomically(state, restored)
+        write_atomically(earlier, current)
+
+
+def _require_replaceable(state: Path) -> None:
+    if state.stat().st_size:  # a copy that was cut short may leave an empty file
+        require_state_file(state)

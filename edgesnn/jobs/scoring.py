@@ -26,9 +26,11 @@ class Scorer:
         self._settled = np.zeros(2, np.int64)  # wrong, right
         self.decisions = 0
 
-    def add(self, decisions: Decisions, labels: np.ndarray, first: int) -> None:
-        """`labels` has a row for each sample from number `first` on."""
+    def add(self, decisions: Decisions, labels: np.ndarray | None, first: int) -> np.ndarray:
+        """`labels` has a row for each sample from number `first` on. Returns each decision's."""
         self.decisions += len(decisions)
+        if labels is None:
+            return np.empty(0)
         moments = Frames(labels, decisions.sample, np.ones(len(decisions), bool))
         truth = self._aligner.align(labels, first, moments)
         if decisions.values is not None:
@@ -38,6 +40,12 @@ class Scorer:
         elif decisions.label is not None:
             np.add.at(self._confusion, (truth, decisions.label), 1)
             self._add_settled(*(x[truth >= 0] for x in (truth, decisions.label, decisions.sample)))
+        return truth
+
+    @property
+    def accuracy(self) -> float | None:
+        labelled = self._confusion[:-1]
+        return _share(labelled.trace(), labelled.sum())
 
     def _add_settled(self, truth: np.ndarray, said: np.ndarray, samples: np.ndarray) -> None:
         if len(truth):
@@ -57,7 +65,7 @@ class Scorer:
         right, counts = np.diag(labelled), labelled.sum(1)
         return {
             "scored_decisions": int(counts.sum()),
-            "accuracy": _share(right.sum(), counts.sum()),
+            "accuracy": self.accuracy,
             "settled_accuracy": _share(self._settled[1], self._settled.sum()),
             "recall": {name: _share(right[i], counts[i]) for i, name in enumerate(names)},
             "confusion": labelled[:, : len(names)].tolist(),

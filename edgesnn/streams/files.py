@@ -49,7 +49,7 @@ def open_file(path: Path, options: ReadOptions, expected: Expected | None) -> St
         with blame(name), file:
             yield from stream.chunks
 
-    opened = replace(stream, name=name, chunks=chunks())
+    opened = replace(stream, name=name, chunks=chunks(), live=not file.seekable())
     weakref.finalize(opened.chunks, file.close)  # for a stream that is dropped unread
     return opened
 

@@ -46,3 +46,4 @@ class Stream:
     marks_recordings: bool = False  # if so, each recording's last chunk has `ends_recording`
     notes: list[str] = field(default_factory=list)  # for the user; complete after the last chunk
     has_labels: bool = False  # its chunks carry `labels`, even if no class has been met yet
+    live: bool = False  # a pipe or a device: it may fall silent, and cannot be read again

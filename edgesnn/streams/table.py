@@ -26,6 +26,7 @@ from edgesnn.streams.table_head import (
 from edgesnn.streams.text import Line, arriving_lines, is_data, label_in, number_in
 
 ROWS_FOR_A_RATE = 16  # how many a pipe with a time column is waited on for
+MOST_GARBLED_LINES = 100  # in a row on a pipe; more is another format, not noise
 
 
 class Row(NamedTuple):
@@ -36,8 +37,9 @@ class Row(NamedTuple):
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
-    batches = arriving_lines(file)
-    head = read_head(batches, live=not file.seekable())
+    live = not file.seekable()
+    batches = arriving_lines(file, errors="replace" if live else "strict")
+    head = read_head(batches, live)
     columns = choose_columns(head, options, expected)
     notes = [columns.summary()]
     clock = None
@@ -52,7 +54,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
                 f"The column {heading!r} gives no rate. "
                 "Give --rate, or put its unit in its heading, as in time_ms."
             )
-    body = _Body(head, columns, clock, options.missing, notes)
+    body = _Body(head, columns, clock, options.missing, notes, live)
     return Stream(
         "",
         body.chunks(chain([head.body], batches)),
@@ -78,7 +80,9 @@ class _Body:
         clock: Clock | None,
         missing: float | None,
         notes: list[str],
+        live: bool,
     ) -> None:
+        self._live, self._garbled_run, self._met_garbled = live, 0, False
         self._delimiter, self._header, self._width = head.delimiter, head.header, head.width
         self._columns, self._clock, self._missing, self._notes = columns, clock, missing, notes
         self._numeric = columns.channels + columns.targets
@@ -91,6 +95,7 @@ class _Body:
         for line in head.body:  # so that the first classes, and the first faults, show at opening
             if row := self._row(line, note_torn=False):
                 self.classes.number(row.label)
+        self._garbled_run = 0
 
     def chunks(self, batches: Iterator[list[Line]]) -> Iterator[Chunk]:
         rows: list[Row] = []
@@ -118,13 +123,26 @@ class _Body:
         if not is_data(cells) or cells == self._header:  # a board that restarts repeats its header
             return None
         try:
-            return self._parsed(line, cells)
-        except Unreadable:
+            row = self._parsed(line, cells)
+        except Unreadable as problem:
             if line.complete:
-                raise
-        if note_torn:
-            self._notes.append(f"The last line ({line.number}) is torn and is left out.")
-        return None
+                return self._gap_for(problem)
+            if note_torn:
+                self._notes.append(f"The last line ({line.number}) is torn and is left out.")
+            return None
+        self._garbled_run = 0
+        return row
+
+    def _gap_for(self, problem: Unreadable) -> Row:
+        """Nobody can mend a line of a live stream, so noise on the wire only costs its sample."""
+        self._garbled_run += 1
+        if not self._live or self._garbled_run > MOST_GARBLED_LINES:
+            raise problem
+        if not self._met_garbled:
+            self._met_garbled = True
+            cause = str(problem).rpartition(". ")[0]  # without the advice
+            self._notes.append(f"Garbled lines count as gaps. The first: {cause}.")
+        return Row([math.nan] * len(self._numeric), "", None, None)
 
     def _parsed(self, line: Line, cells: list[str]) -> Row:
         separators = len(cells) - 1 if self._delimiter == " " else line.text.count(self._delimiter)
@@ -133,6 +151,8 @@ class _Body:
                 f"has {len(cells)} cells, but the table has {self._width} columns. "
                 "Mend or delete the line."
             )
+        if "\N{REPLACEMENT CHARACTER}" in line.text and self._live:
+            raise line.problem("is not UTF-8 text. Check the link's speed and format.")
         cells += [""] * (self._width - len(cells))
         time, label, subject = (
             "" if position is None else cells[position]

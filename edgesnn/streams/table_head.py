@@ -71,6 +71,9 @@ def read_head(batches: Iterator[list[Line]], live: bool) -> Head:
         first = next((i for i in range(header_at + 1, first) if _is_sample(cells[i])), first)
     widths = [len(row) for row in cells[first:] if is_data(row)]
     width = len(header) if header else max(statistics.mode(widths), numeric[-1] + 1)
+    if not header and delimiter != " ":  # one garbled row must not widen the table
+        separators = (line.text.count(delimiter) for line in lines[first:] if line.text.strip())
+        width = min(width, max(statistics.mode(widths), statistics.mode(separators) + 1))
     del cells  # the head keeps its own copy
     head = Head(delimiter, header, width, [position for position in numeric if position < width])
     head.extend(lines[first:])

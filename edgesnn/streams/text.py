@@ -41,9 +41,9 @@ class Line(NamedTuple):
         return Unreadable(f"line {self.number} {message}")
 
 
-def arriving_lines(file: io.BufferedReader) -> Iterator[list[Line]]:
+def arriving_lines(file: io.BufferedReader, errors: str = "strict") -> Iterator[list[Line]]:
     """A file's lines, in batches of what has arrived, so that a pipe is never waited on."""
-    utf8 = codecs.getincrementaldecoder("utf-8-sig")()
+    utf8 = codecs.getincrementaldecoder("utf-8-sig")(errors)
     decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
     count, rest, more = 0, "", True
     while more:

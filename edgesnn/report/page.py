@@ -1,0 +1,162 @@
+"""Lays out the findings as one page, with no script and no link to anything outside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+
+import numpy as np
+
+from edgesnn.report import charts, energy
+from edgesnn.report.recorder import Findings
+
+_MOST_CLASSES = 40  # in a confusion matrix
+_MOST_NEURONS = 256  # in a raster
+
+
+def write_report(path: Path, findings: Findings) -> None:
+    summary, network = findings.summary, findings.runtime.model.network
+    title = escape(f"edgesnn {'adapt' if 'learn' in summary else 'eval'}: {summary['stream']}")
+    seconds = f" ({summary['seconds']:,.1f} s)" if summary["seconds"] else ""
+    facts = (
+        f"{summary['samples']:,} samples{seconds}, {summary['decisions']:,} decisions. "
+        f"Network {' → '.join(map(str, network.widths))}, on the {summary['engine']} engine."
+    )
+    body = [
+        f"<h1>{title}</h1>",
+        *(f"<p>{escape(line)}</p>" for line in (facts, *summary["notes"])),
+        f'<div class="tiles">{"".join(_tiles(findings))}</div>',
+        _learning_curve(findings),
+        _errors(findings) if findings.runtime.model.outputs.regression else _confusion(findings),
+        _spikes(findings),
+        _thresholds(findings),
+        _row([_memory(findings), _energy(findings)]),
+    ]
+    style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+    page = (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{title}</title><style>{style}</style></head><body>\n"
+    )
+    path.write_text(page + "\n".join(body) + "\n</body></html>\n", "utf-8", errors="replace")
+
+
+def _tiles(findings: Findings) -> Iterator[str]:
+    figures = {
+        title: f"{scores['accuracy']:.1%}"
+        for title, scores in findings.scores.items()
+        if scores.get("accuracy") is not None
+    }
+    if speed := findings.summary["times_real_time"]:
+        figures["Speed against real time"] = f"{speed:,.{0 if speed > 10 else 1}f}×"
+    figures["RAM with learning"] = _kib(findings.runtime.arena.plan.nbytes)
+    for title, figure in figures.items():
+        yield f'<div class="tile"><b>{figure}</b>{escape(title)}</div>'
+
+
+def _learning_curve(findings: Findings) -> str:
+    signal, regression = findings.runtime.model.signal, findings.runtime.model.outputs.regression
+    series = {}
+    for title, curve in findings.curves.items():
+        samples, scores = curve.points()
+        if len(samples):
+            series[title] = samples / signal.samples_per_unit, scores * (1 if regression else 100)
+    if not series:
+        return _section("Learning curve", "No decision had a label to be scored by.")
+    what = "Mean absolute error, in standard deviations," if regression else "Accuracy"
+    when = " Each decision was made before its label was learned." * ("learn" in findings.summary)
+    chart = charts.lines(series, f"time ({signal.time_unit})", percent=not regression)
+    return _section("Learning curve", f"{what} along the stream, as a moving average.{when}", chart)
+
+
+def _confusion(findings: Findings) -> str:
+    names, figures = findings.runtime.names, []
+    for title, scores in findings.scores.items():
+        if scores["accuracy"] is None:
+            continue
+        if len(names) <= _MOST_CLASSES:
+            chart = charts.confusion(names, scores["confusion"])
+        else:
+            recalls = [(name, f"{x:.1%}") for name, x in scores["recall"].items() if x is not None]
+            chart = charts.table(["label", "recall"], recalls)
+        unsure = f", {scores['unsure']:,} unsure" if scores["unsure"] else ""
+        figures.append(_figure(f"{title}: {scores['accuracy']:.1%}{unsure}", chart))
+    if not figures:
+        return ""
+    return _section("Confusion", "Rows are labels, and columns are decisions.", _row(figures))
+
+
+def _errors(findings: Findings) -> str:
+    columns = [scores["mean_absolute_error"] for scores in findings.scores.values()]
+    body = [
+        [name, *("-" if column[name] is None else f"{column[name]:.4g}" for column in columns)]
+        for name in findings.runtime.names
+    ]
+    chart = charts.table(["target", *findings.scores], body)
+    return _section("Error", "Mean absolute error, in each target's own unit.", chart)
+
+
+def _spikes(findings: Findings) -> str:
+    if not findings.spikes:
+        return ""
+    model, figures = findings.runtime.model, []
+    step = model.front_end.hop / model.signal.samples_per_unit
+    start = findings.summary["samples"] / model.signal.samples_per_unit
+    start -= len(findings.spikes[0]) * step
+    for index, spikes in enumerate(findings.spikes):
+        x_label = f"time ({model.signal.time_unit})"
+        chart = charts.raster(spikes[:, :_MOST_NEURONS], start, step, x_label)
+        figures.append(_figure(f"Layer {index}: firing {spikes.mean():.1%}", chart))
+    about = f"A row for each neuron, up to {_MOST_NEURONS}, over the end of the stream."
+    return _section("Spike raster", about, _row(figures))
+
+
+def _thresholds(findings: Findings) -> str:
+    figures = [
+        _figure(f"Layer {index}", charts.histogram(layer.threshold.astype(np.float64), "threshold"))
+        for index, layer in enumerate(findings.runtime.model.network.layers)
+    ]
+    return _section("Thresholds", "Neurons by the threshold that pretraining set.", _row(figures))
+
+
+def _memory(findings: Findings) -> str:
+    sizes = findings.runtime.arena.plan.by_role()
+    rows = {**sizes, "total": tuple(map(sum, zip(*sizes.values(), strict=True)))}
+    body = [[role, *map(_kib, both)] for role, both in rows.items()]
+    chart = charts.table(["RAM", "inference", "learning"], body)
+    return _section("Memory plan", "The model's buffers, whatever the stream's length.", chart)
+
+
+def _energy(findings: Findings) -> str:
+    if not findings.spikes:
+        return ""
+    rates = [float(spikes.mean()) for spikes in findings.spikes]
+    counts = energy.operations(findings.runtime.model.network, rates)
+    body = [
+        [title, *(f"{number:,.0f}" for number in count), f"{count.picojoules / 1000:,.1f} nJ"]
+        for title, count in zip(("with spikes", "without spikes"), counts, strict=True)
+    ]
+    about = (
+        f"An estimate for inferring one frame, at the raster's firing rates: "
+        f"{energy.MULTIPLY_ACCUMULATE_PJ} pJ a multiply-accumulate, and {energy.ADDITION_PJ} pJ an "
+        "addition. It counts synapses alone: no front end, neurons, learning or memory traffic."
+    )
+    chart = charts.table(["network", "multiplies", "additions", "energy"], body)
+    return _section("Energy", about, chart)
+
+
+def _section(title: str, about: str, content: str = "") -> str:
+    return f"<section><h2>{title}</h2><p>{escape(about)}</p>{content}</section>"
+
+
+def _figure(title: str, chart: str) -> str:
+    return f"<figure><h3>{escape(title)}</h3>{chart}</figure>"
+
+
+def _row(parts: Iterable[str]) -> str:
+    return f'<div class="row">{"".join(parts)}</div>'
+
+
+def _kib(size: int) -> str:
+    return f"{size / 1024:,.1f} KiB"

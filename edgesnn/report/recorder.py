@@ -1,0 +1,96 @@
+"""Gathers what a report shows while a stream goes by, in constant memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edgesnn.jobs.opening import frozen_copy
+from edgesnn.jobs.playback import Playback, Watcher, decide, evaluate
+from edgesnn.jobs.scoring import Scorer
+from edgesnn.report.curve import Curve
+from edgesnn.runtime import Decisions, Runtime
+from edgesnn.runtime.views import LIVE
+from edgesnn.streams import Chunk, Stream
+
+_RASTER_FRAMES = 200
+
+
+@dataclass(frozen=True)
+class Findings:
+    runtime: Runtime
+    summary: dict[str, Any]  # the command's own
+    scores: dict[str, dict[str, Any]]  # by title: the earlier model's first
+    curves: dict[str, Curve]  # by title: accuracy, or error in standard deviations
+    spikes: list[np.ndarray]  # for each layer, [frames, neurons] bool, at the stream's end
+
+
+class _Trace:
+    """One runtime's scores."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.scorer, self.curve = runtime, Scorer(runtime), Curve()
+
+    def add(self, decisions: Decisions, labels: np.ndarray | None, first: int) -> None:
+        truth = self.scorer.add(decisions, labels, first)
+        if decisions.values is None:
+            known = truth >= 0
+            scores = np.equal(np.asarray(decisions.label), truth)[known]
+        else:
+            known = np.isfinite(truth).any(1)
+            errors = np.abs(decisions.values - truth) / self.runtime.model.outputs.spread
+            scores = np.nanmean(errors[known], 1)
+        self.curve.add(decisions.sample[known], scores)
+
+
+class Recorder(Watcher):
+    """Runs the model as it was before beside the one that is played."""
+
+    def begin(self, playback: Playback) -> None:
+        runtime, self._marked = playback.runtime, playback.stream.marks_recordings
+        self._learns = runtime.learn != "none"
+        self._now, self._before = _Trace(runtime), None
+        if self._learns or (runtime.state_path and runtime.state_path.exists()):
+            self._before = _Trace(frozen_copy(runtime, self._marked, pretrained=not self._learns))
+        self._after: dict[str, Any] | None = None
+        self._samples, self._tail = 0, np.empty((0, playback.stream.channels), np.float32)
+
+    def played(self, chunk: Chunk, labels: np.ndarray | None, decisions: Decisions) -> None:
+        self._now.add(decisions, labels, self._samples)
+        if self._before:
+            self._before.add(decide(self._before.runtime, chunk), labels, self._samples)
+        self._samples += len(chunk.samples)
+        front_end = self._now.runtime.model.front_end
+        kept = front_end.window + (_RASTER_FRAMES - 1) * front_end.hop
+        self._tail = np.concatenate([self._tail, chunk.samples[-kept:]])[-kept:]
+
+    def replay(self, stream: Stream) -> None:
+        """Scores the model as it is now on the stream that it learned from, opened again."""
+        if stream.has_labels and len(self._now.curve.points()[0]):
+            self._after = evaluate(frozen_copy(self._now.runtime, self._marked), stream)
+
+    def findings(self, summary: dict[str, Any]) -> Findings:
+        if self._before is None:
+            traces = {"Pretrained": self._now}
+        elif self._learns:
+            traces = {"Before": self._before, "While learning": self._now}
+        else:
+            traces = {"Pretrained": self._before, "Adapted": self._now}
+        scores = {title: trace.scorer.summary() for title, trace in traces.items()}
+        if self._after:
+            scores["After, same stream"] = self._after
+        curves = {title: trace.curve for title, trace in traces.items()}
+        return Findings(self._now.runtime, summary, scores, curves, self._spikes())
+
+    def _spikes(self) -> list[np.ndarray]:
+        runtime = frozen_copy(self._now.runtime, self._marked)
+        front_end, layers = runtime.model.front_end, range(len(runtime.model.network.layers))
+        rows: list[list[np.ndarray]] = [[] for _ in layers]
+        ends = range(front_end.window, len(self._tail) + 1, front_end.hop)
+        for samples in np.split(self._tail, ends)[:-1]:  # each makes one frame
+            runtime.process(samples)
+            for index in layers:
+                rows[index].append(runtime.arena[f"layers.{index}.last_spikes"][LIVE] != 0)
+        return [np.array(layer) for layer in rows if layer]

@@ -1,0 +1,170 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import RATE_HZ, labelled_stream, random_model, regression_stream, write_model
+from commands import NUMPY, edgesnn, refusal, rows, summary, write_recording
+
+STATE = Path("model.state")
+
+
+def predictions(*options):
+    return edgesnn("run", "--stream", "test.bin", *NUMPY, *options).stdout
+
+
+@pytest.fixture
+def lesson():
+    return *write_recording(), *NUMPY
+
+
+@pytest.fixture
+def exam():
+    return *write_recording("test", (2, 0, 1), 200, seed=1), *NUMPY
+
+
+def test_adapting_helps_on_another_stream_and_only_adapt_writes(lesson, exam, bundle):
+    files = {file: file.read_bytes() for file in bundle.iterdir()}
+    before = summary("eval", *exam)["accuracy"]
+    predictions()
+    assert not STATE.exists()
+    assert summary("adapt", *lesson)["labelled_samples"] == {"rest": 100, "walk": 100, "run": 100}
+    learned = STATE.read_bytes()
+    assert before < 0.6 and summary("eval", *exam)["accuracy"] > 0.9
+    assert summary("eval", *exam, "--frozen")["accuracy"] == before
+    assert "model.state" in edgesnn("run", *exam[:2], *NUMPY).stderr
+    assert STATE.read_bytes() == learned
+    assert files == {file: file.read_bytes() for file in bundle.iterdir()}
+
+
+def test_eval_agrees_with_a_count_of_runs_predictions(exam):
+    said = rows(predictions())
+    truth = np.repeat(["run", "rest", "walk"], 200)
+    assert [(int(r["sample"]), float(r["time_s"])) for r in said[:2]] == [(0, 0), (1, 1 / RATE_HZ)]
+    assert summary("eval", *exam)["accuracy"] == np.mean(truth == [r["label"] for r in said])
+
+
+def test_the_next_adapt_resumes(lesson):
+    first, second = summary("adapt", *lesson), summary("adapt", *lesson)
+    assert (first["resumed"], second["resumed"]) == (False, True)
+    assert second["accuracy"] > first["accuracy"]
+
+
+def test_saving_on_the_way_does_not_change_what_is_learned(lesson):
+    late = "start,end,label,at\n0,1,rest,\n1,2,rest,2\n2,3,walk,3\n3,4,walk,\n4,5,run,5\n"
+    Path("sensor.csv").write_text(late)  # each late label ends a chunk, and so brings a save
+    edgesnn("adapt", *lesson, "--state", "once")
+    edgesnn("adapt", *lesson, "--state", "often", "--save-every", 0)
+    assert Path("once").read_bytes() == Path("often").read_bytes()
+
+
+def test_reset_is_exact_and_undo_goes_back_one_step(lesson, exam):
+    pretrained = predictions()
+    edgesnn("adapt", *lesson)
+    once = predictions()
+    edgesnn("adapt", *write_recording("other", shift=1.0), *NUMPY)
+    twice = predictions()
+    assert len({pretrained, once, twice}) == 3
+    for arguments, expected in [(["--undo"], once), (["--undo"], twice), ([], pretrained)]:
+        edgesnn("reset", *arguments)
+        assert predictions() == expected
+    edgesnn("reset", "--undo")
+    assert predictions() == twice
+
+
+def test_undoing_the_first_adapt_gives_the_pretrained_model(lesson, exam):
+    assert "no earlier state" in refusal("reset", "--undo")
+    edgesnn("adapt", *lesson)
+    edgesnn("reset", "--undo")
+    assert predictions() == predictions("--frozen")
+
+
+@pytest.mark.parametrize("damage", [lambda state: state[:-9], lambda state: b""])
+def test_the_advice_for_a_damaged_state_works(lesson, exam, damage):
+    edgesnn("adapt", *lesson)
+    once = predictions()
+    edgesnn("adapt", *lesson)
+    STATE.write_bytes(damage(STATE.read_bytes()))
+    assert "model.state" in refusal("adapt", *lesson)
+    edgesnn("reset", "--undo")
+    assert predictions() == once
+
+
+def test_reset_leaves_a_file_that_is_not_state(lesson):
+    assert "not an edgesnn state" in refusal("reset", "--state", "sensor.csv")
+    assert Path("sensor.csv").exists()
+
+
+def test_a_new_class_needs_to_be_named_and_a_spare_slot():
+    lesson = *write_recording(order=(0, 1, 2, 3)), *NUMPY
+    assert "--new-class" in refusal("adapt", *lesson)
+    edgesnn("adapt", *lesson, "--new-class", "jump")
+    assert summary("eval", *write_recording("test", [3], seed=1), *NUMPY)["recall"]["jump"] > 0.85
+    assert "no spare slot" in refusal("adapt", *lesson, "--new-class", "swim")
+
+
+def test_unsure_replaces_exactly_the_answers_below_the_confidence(exam):
+    sure, careful = rows(predictions()), rows(predictions("--unsure-below", 0.9005))
+    expected = [r["label"] if float(r["confidence"]) > 0.9005 else "unsure" for r in sure]
+    assert [r["label"] for r in careful] == expected
+    assert 0 < expected.count("unsure") < len(expected)
+
+
+def test_late_labels_are_learned_within_the_look_back(lesson, exam):
+    Path("sensor.csv").write_text("start,end,label,at\n0,2,rest,2.5\n2,4,walk,4\n4.5,6,run,6\n")
+    result = summary("adapt", *lesson)
+    assert result["late_labels"] == 3
+    assert result["labelled_samples"] == {"rest": 75, "walk": 100, "run": 75}
+    assert "look-back" in result["notes"][-1]
+    assert summary("eval", *exam)["accuracy"] > 0.9
+
+
+def test_without_labels_adapt_predicts_saves_and_says_so(lesson):
+    said = edgesnn("adapt", *lesson[:2], *NUMPY, "--out", "said.csv").stdout
+    assert "no sample had a label" in said and STATE.exists()
+    assert len(rows(Path("said.csv").read_text())) == 300
+
+
+def test_a_regression_has_a_column_a_target_and_learns_a_bias():
+    write_model("model", random_model(regression=True))
+    x, y = regression_stream(bias=1.5)
+    y[::2] = np.nan
+    np.savez("air.npz", x=x, y=y)
+    air = "--stream", "air.npz", *NUMPY
+    before = summary("eval", *air)["mean_absolute_error"]
+    edgesnn("adapt", *air)
+    said = rows(edgesnn("run", *air).stdout)
+    assert list(said[0]) == ["sample", "time_s", "co", "no2"]
+    error = np.nanmean(np.abs([float(r["co"]) for r in said] - y[:, 0]))
+    assert summary("eval", *air)["mean_absolute_error"]["co"] == pytest.approx(error, abs=1e-3)
+    assert error < before["co"]
+
+
+def test_a_class_name_is_not_a_spreadsheet_formula():
+    names = ("rest", "walk", "run", "=1+1")
+    lesson = *write_recording("test", (0, 1, 2, 3), names=names), *NUMPY
+    edgesnn("adapt", *lesson, "--new-class", names[3])
+    assert rows(predictions())[-1]["label"] == "'=1+1"
+
+
+def test_inspect_and_bench_describe_the_model(lesson):
+    edgesnn("adapt", *lesson)
+    assert summary("inspect")["widths"] == [3, 16, 16, 3]
+    assert "model.state: 18 examples" in edgesnn("inspect").stdout
+    quick = "bench", *NUMPY, "--seconds", 0.01
+    assert "TOO SLOW" in edgesnn(*quick, "--rate", 1e9).stdout
+    slow_sensor = summary(*quick, "--rate", 1e-3)["learning"]
+    assert slow_sensor["keeps_up"]
+    assert slow_sensor["times_real_time"] == pytest.approx(slow_sensor["samples_per_second"] * 1e3)
+
+
+def test_the_device_commands_import_no_heavy_library():
+    labelled_stream()[0].tofile("sensor.bin")
+    script = (
+        "import sys; from edgesnn.cli import main\n"
+        "main('adapt --stream sensor.bin --engine numpy --report r.html'.split(), "
+        "standalone_mode=False)\n"
+        "sys.exit(bool({'torch', 'onnx', 'onnxruntime', 'numba'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
