@@ -19,9 +19,10 @@ from edgesnn.streams.table_columns import Columns, choose_columns
 from edgesnn.streams.table_head import (
     GAPS,
     Head,
-    blank_lines_part_recordings,
+    blank_line_spacing,
     read_head,
     uses_decimal_comma,
+    without_stray_blanks,
 )
 from edgesnn.streams.text import Line, arriving_lines, is_data, label_in, number_in
 
@@ -90,7 +91,8 @@ class _Body:
         self._most_rows = samples_per_chunk(len(self._numeric))
         # An empty cell is a gap, but a row that stops short of a channel is torn.
         self._fewest_separators = max(self._numeric)
-        self.marks_recordings = blank_lines_part_recordings(head)
+        self._spacing = blank_line_spacing(head)
+        self.marks_recordings = self._spacing is not None
         self.classes = ClassIndex()
         for line in head.body:  # so that the first classes, and the first faults, show at opening
             if row := self._row(line, note_torn=False):
@@ -99,6 +101,8 @@ class _Body:
 
     def chunks(self, batches: Iterator[list[Line]]) -> Iterator[Chunk]:
         rows: list[Row] = []
+        if self._spacing:
+            batches = without_stray_blanks(batches, self._delimiter, self._spacing)
         for batch in batches:
             for line in batch:
                 if row := self._row(line, note_torn=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -154,14 +154,39 @@ def uses_decimal_comma(head: Head, columns: list[int]) -> bool:
     return bool(commas) or (head.delimiter == ";" and not points)
 
 
-def blank_lines_part_recordings(head: Head) -> bool:
-    """Whether blank lines come at a regular spacing, as between an Arduino's gestures."""
+def blank_line_spacing(head: Head) -> int | None:
+    """The rows between blank lines, if those come regularly, as between an Arduino's gestures."""
     groups = groupby(head.body, key=lambda line: not line.cells(head.delimiter))
     runs = [(blank, len(list(group))) for blank, group in groups]
     closed = [length for blank, length in runs[:-1] if not blank]
     if len(closed) < 2:
-        return False
+        return None
     usual = statistics.median_low(closed)
     regular = sum(abs(length - usual) <= 0.1 * usual for length in closed)
     goes_on_unparted = not runs[-1][0] and runs[-1][1] > 1.1 * usual
-    return usual >= SHORTEST_RECORDING and 3 * regular >= 2 * len(closed) and not goes_on_unparted
+    is_regular = usual >= SHORTEST_RECORDING and 3 * regular >= 2 * len(closed)
+    return usual if is_regular and not goes_on_unparted else None
+
+
+def without_stray_blanks(
+    batches: Iterable[list[Line]], delimiter: str, spacing: int
+) -> Iterator[list[Line]]:
+    """Drops a blank line if the rows on both sides of it together make just one recording."""
+    rows = 0  # of the current recording
+    held: list[Line] = []  # an early blank line and the rows after it, until its meaning is clear
+    for batch in batches:
+        ready: list[Line] = []
+        for line in batch:
+            if line.cells(delimiter):
+                rows += 1
+                (held if held else ready).append(line)
+                if held and rows > 1.1 * spacing:  # it did end a short recording
+                    ready, rows, held = ready + held, len(held) - 1, []
+                continue
+            ready, held = ready + held[1:], []
+            if 0 < rows < 0.9 * spacing:
+                held = [line]
+            else:
+                ready, rows = [*ready, line], 0
+        yield ready
+    yield held[1:]

@@ -136,3 +136,18 @@ BAD = {
 def test_a_bad_table_is_refused_at_opening(write, cause):
     with pytest.raises(EdgeSNNError, match=f"bad.csv: .*{cause}"):
         open_stream(write("bad.csv", BAD[cause]))
+
+
+@pytest.mark.parametrize(
+    ("blocks", "recordings"),
+    [
+        ([20, 20, 7, 13, 20, 20, 20], [20] * 6),
+        ([1, 19, 20, 20, 20], [20] * 4),
+        ([20, 20, 7, 20, 20, 5], [20, 20, 7, 20, 20, 5]),
+    ],
+)
+def test_a_stray_blank_line_does_not_split_a_gesture_but_a_short_one_ends(
+    write, blocks, recordings
+):
+    path = write("punch.csv", "x,y\n" + "".join("1,2\n" * rows + "\n" for rows in blocks))
+    assert [len(each.samples) for each in read_recordings([path]).recordings] == recordings
