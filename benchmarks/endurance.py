@@ -1,6 +1,6 @@
 """Replays the demo's recordings for hours, through the command line. Linux only.
 
-python benchmarks/endurance.py [day | formats]
+python benchmarks/endurance.py [day | formats | kills]
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import argparse
 import json
 import subprocess
 import sys
+import time
 import wave
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgesnn import load
 from edgesnn.jobs.demo import DATA
 
 RATE_HZ, CHANNELS = 50, ("ax", "ay", "az", "wx", "wy", "wz")
@@ -130,8 +132,32 @@ def formats(folder: Path) -> None:
         print(f"| `{name}` | {' | '.join(f'{figure:.1f}' for figure in figures)} |", flush=True)
 
 
+def kills(folder: Path, count: int = 200) -> None:
+    """Kills an `adapt` that saves all the time, and resumes from what each one left."""
+    state, labels, rng = folder / "state", folder / "late.csv", np.random.default_rng(0)
+    # Each late label ends a chunk, and so brings a save.
+    labels.write_text("".join(f"{t},{t + 1},PEN,{t + 1}\n" for t in range(2, 56)))
+    command = [sys.executable, "-m", "edgesnn", "adapt", *MODEL, "--state", state, "--out", "-"]
+    command += ["--stream", DATA / "sensor.bin", "--labels", labels, "--engine", "numpy"]
+    replays, advanced, in_a_save = 0, 0, 0
+    for _ in range(count):
+        with subprocess.Popen([*command, "--save-every", "0"], stdout=subprocess.PIPE) as victim:
+            victim.stdout.readline()
+            time.sleep(rng.uniform(0, 0.1))
+            victim.kill()
+        found = load(DATA / "model", state, "numpy").state().counters["replayed"]
+        if found < replays or victim.returncode > 0:
+            raise SystemExit(f"Exit {victim.returncode}: {replays} replays became {found}.")
+        replays, advanced = found, advanced + (found > replays)
+        for draft in folder.glob(".*.draft"):
+            in_a_save += 1
+            draft.unlink()
+    print(f"{count} kills, {in_a_save} of them inside a save: the state always loaded.")
+    print(f"It never went back, and {advanced} of the runs added to it.")
+
+
 if __name__ == "__main__":
-    parts = {"day": day, "formats": formats}
+    parts = {"day": day, "formats": formats, "kills": kills}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -22,7 +22,7 @@ _GRAVITY_SHARE, _BASELINE_SHARE = 0.1, 0.9
 _NOT_AN_ACCELEROMETER = re.compile(r"^[gmw].?x|gyr|rot|ang|mag|lin", re.IGNORECASE)
 _STANDING_RATIOS = (0.2, 3.5)
 _LOUDEST_RATIO = 30.0
-_LOUDEST_RATIO_OF_NOISE = 5.0  # for what fills its integer type, as bytes of another type do
+_LOUDEST_RATIO_OF_NOISE = 5.0  # for what jumps all over its type, as bytes of another type do
 _LEAST_SAMPLES_OF_NOISE = 64
 _FAINTEST_RATIO = 1e-4
 _TINIEST_READING = 1e-30  # small integers that are read as floats fall below this
@@ -57,9 +57,12 @@ def misfit(samples: np.ndarray, signal: Signal, dtype: str) -> str | None:
     ratios = np.divide(np.median(sizes, 0), usual, out=np.ones_like(usual), where=known)
     shares = np.divide(means, usual, out=np.zeros_like(usual), where=known)
 
-    wrong = ratios > _LOUDEST_RATIO
-    if np.dtype(dtype).kind in "iu" and len(values) >= _LEAST_SAMPLES_OF_NOISE:
-        fills_type = sizes.mean(0) > np.iinfo(dtype).max / 4
+    is_integer = np.dtype(dtype).kind in "iu"
+    may_pop = signal.sensor == "audio" and is_integer and dtype == signal.dtype  # as it starts
+    wrong = (ratios > _LOUDEST_RATIO) & (not may_pop)
+    if is_integer and len(values) >= _LEAST_SAMPLES_OF_NOISE:
+        jumps = np.abs(np.diff(values, axis=0)).mean(0).reshape(-1, axes).max(1)
+        fills_type = jumps > np.iinfo(dtype).max / 4
         wrong |= fills_type & (ratios > _LOUDEST_RATIO_OF_NOISE)
     steady, least_share = _steady_sensor(signal, axes)
     if shares[steady] >= least_share and not np.isnan(samples).all(0).any():

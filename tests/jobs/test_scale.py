@@ -39,6 +39,11 @@ def test_silence_and_shouting_fit_a_model_of_speech(size):
     assert misfit(sound, signal("audio", "int16", [0], [2000]), "int16") is None
 
 
+def test_a_microphone_may_pop_as_it_starts():
+    pop = np.linspace(32767, 15000, 1024).round()[:, None]
+    assert misfit(pop, signal("audio", "int16", [0], [200]), "int16") is None
+
+
 @pytest.mark.parametrize(
     ("stored", "read_as", "factor"),
     [("i2", "f4", 1), ("i2", "i4", 1), ("f4", "i2", 1), ("f4", "f4", 1 / 32768)],
