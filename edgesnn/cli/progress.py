@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,8 @@ class StatusLine(contextlib.AbstractContextManager):
 
     def show(self, line: str) -> None:
         if self.on_terminal:
-            line = line[: shutil.get_terminal_size().columns - 1]
+            with contextlib.suppress(OSError):
+                line = line[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
             _say(f"\r{line.ljust(self._width)}")
             self._width = len(line)
         else:

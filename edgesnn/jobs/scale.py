@@ -54,7 +54,8 @@ def misfit(samples: np.ndarray, signal: Signal, dtype: str) -> str | None:
     means = _root_mean_square(signal.mean.reshape(-1, axes))
     usual = np.hypot(means, _root_mean_square(signal.spread.reshape(-1, axes)))
     known = usual > 0
-    ratios = np.divide(np.median(sizes, 0), usual, out=np.ones_like(usual), where=known)
+    medians = np.sort(sizes, 0)[len(sizes) // 2]  # np.median would import all of numpy.ma
+    ratios = np.divide(medians, usual, out=np.ones_like(usual), where=known)
     shares = np.divide(means, usual, out=np.zeros_like(usual), where=known)
 
     is_integer = np.dtype(dtype).kind in "iu"
