@@ -49,6 +49,7 @@ class SimulatedSensor:
             terminal.write(b"".join(map(self.noise, packets)))
         if self._lines:  # which have no way to say that they are over
             terminal.sleep(1)
+            terminal.unplug()
         else:
             terminal.write(b"".join(sender.last_packets()))
             terminal.wait_for_host(present=False)

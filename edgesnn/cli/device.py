@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import options, text
+from edgesnn.cli import board, options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
+    from edgesnn.jobs.decider import Decider
     from edgesnn.jobs.playback import Sink
     from edgesnn.report import Recorder
-    from edgesnn.runtime import Runtime
     from edgesnn.streams import ReadOptions, Stream
 
 _STANDARD_OUTPUT = Path("-")
@@ -35,6 +35,7 @@ def demo(out: Path, as_json: bool) -> None:
 
 @click.command()
 @options.streaming
+@options.device
 @options.labelling
 @click.option("--learn", type=click.Choice(["all", "readout"]), default="all", show_default=True)
 @click.option(
@@ -64,6 +65,7 @@ def demo(out: Path, as_json: bool) -> None:
 def adapt(
     stream: str,
     model: Path,
+    device: str | None,
     label_pipe: Path | None,
     new_class: tuple[str, ...],
     out: Path | None,
@@ -80,9 +82,13 @@ def adapt(
 
     reading = options.take_reading(settings)
     with contextlib.ExitStack() as stack:
-        job = open_learning_job(model, stream, reading, **settings)
+        job: contextlib.AbstractContextManager[tuple[Decider, Stream]] = (
+            board.open_job(device, model, stream, reading, {**settings, "report": report})
+            if device
+            else open_learning_job(model, stream, reading, **settings)
+        )
         runtime, source = stack.enter_context(job)
-        _spare_inputs([out, report], runtime, model, stream, reading)
+        _spare_inputs([out, report], settings["state"], model, stream, reading)
         if out is None and source.live and not as_json and not sys.stdout.isatty():
             out = _STANDARD_OUTPUT  # another program is waiting for the decisions
         progress = stack.enter_context(Progress(quiet=_on_terminal(out)))
@@ -141,6 +147,7 @@ def calibrate(
 
 @click.command()
 @options.streaming
+@options.device
 @options.frozen
 @click.option("--out", type=options.PATH, default="-", help="[default: standard output]")
 @options.reading
@@ -151,7 +158,7 @@ def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
 
     reading = options.take_reading(settings, labels_from="none")
     runtime, source = _open_without_learning(model, stream, reading, settings)
-    _spare_inputs([out], runtime, model, stream, reading)
+    _spare_inputs([out], settings["state"], model, stream, reading)
     with _predictions(out, runtime) as sink, Progress(quiet=out == _STANDARD_OUTPUT) as progress:
         assert sink
         progress.finish(run(runtime, source, sink, [progress]))
@@ -159,6 +166,7 @@ def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
 
 @click.command("eval")
 @options.streaming
+@options.device
 @options.labelling
 @options.frozen
 @options.report
@@ -170,8 +178,8 @@ def evaluate(stream: str, model: Path, report: Path | None, as_json: bool, **set
     from edgesnn.jobs.playback import evaluate
 
     reading = options.take_reading(settings, hindsight=True)
-    runtime, source = _open_without_learning(model, stream, reading, settings)
-    _spare_inputs([report], runtime, model, stream, reading)
+    runtime, source = _open_without_learning(model, stream, reading, settings, report)
+    _spare_inputs([report], settings["state"], model, stream, reading)
     recorder = _recorder(report)
     with Progress() as progress:
         summary = evaluate(runtime, source, watchers=[progress, *filter(None, [recorder])])
@@ -234,10 +242,17 @@ def reset(model: Path, state: Path | None, undo: bool) -> None:
 
 
 def _open_without_learning(
-    model: Path, stream: str, reading: ReadOptions, settings: dict[str, Any]
-) -> tuple[Runtime, Stream]:
+    model: Path,
+    stream: str,
+    reading: ReadOptions,
+    settings: dict[str, Any],
+    report: Path | None = None,
+) -> tuple[Decider, Stream]:
     from edgesnn.jobs.opening import open_job
 
+    if device := settings.pop("device"):
+        job = board.open_job(device, model, stream, reading, {**settings, "report": report})
+        return click.get_current_context().with_resource(job)
     if settings["frozen"] and settings["state"]:
         raise click.UsageError("Give --state or --frozen, not both.")
     _require_existing(settings["state"])
@@ -253,13 +268,13 @@ def _require_existing(state: Path | None) -> None:
 
 
 def _spare_inputs(
-    outputs: list[Path | None], runtime: Runtime, model: Path, stream: str, reading: ReadOptions
+    outputs: list[Path | None], state: Path | None, model: Path, stream: str, reading: ReadOptions
 ) -> None:
     """Refuses, before any work is done, an output that would destroy a file or has no folder."""
     from edgesnn.model.bundle import bundle_files, default_state
     from edgesnn.runtime.storage import undo_path
 
-    states = [default_state(model), *filter(None, [runtime.state_path])]
+    states = [default_state(model), *filter(None, [state])]
     inputs = [stream, reading.labels, *states, *map(undo_path, states), *bundle_files(model)]
     taken = {Path(path).resolve() for path in inputs if path}
     for output in outputs:
@@ -286,7 +301,7 @@ def _recorder(report: Path | None) -> Recorder | None:
 
 
 @contextlib.contextmanager
-def _predictions(out: Path | None, runtime: Runtime) -> Iterator[Sink | None]:
+def _predictions(out: Path | None, runtime: Decider) -> Iterator[Sink | None]:
     from edgesnn.jobs.predictions import PredictionWriter
 
     if out is None:

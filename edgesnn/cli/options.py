@@ -56,9 +56,12 @@ engine = click.option(
 new_class = click.option(
     "--new-class", multiple=True, metavar="NAME", help="Add a class; may be repeated."
 )
+device = click.option("--device", metavar="PORT", help="Have the board on this port do the work.")
 report = click.option("--report", type=PATH, help="Write one self-contained HTML page here.")
 streaming = together(
-    click.option("--stream", required=True, metavar="SOURCE", help="A file, a folder, or -."),
+    click.option(
+        "--stream", required=True, metavar="SOURCE", help="A file, a folder, - or serial:PORT."
+    ),
     model,
     state,
     engine,

@@ -190,6 +190,26 @@ def _before_and_after(before: Summary, after: Summary) -> Lines:
     yield from _table(["", "before", "after"], body)
 
 
+def recorded(s: Summary) -> Lines:
+    seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
+    gaps = f", {s['gaps']:,} with a gap" if s["gaps"] else ""
+    yield _row("Recorded", f"{s['samples']:,} samples{seconds} of {s['channels']} channels{gaps}")
+    yield _row("Labelled", _counts(s["labelled_samples"]) or "none")
+    yield _row("Saved", s["out"])
+
+
+def board_described(s: Summary) -> Lines:
+    counts = s["statistics"]
+    yield _row("Board", f"{s['port']}, with the bundle {s['checksum'][:12]}")
+    yield _row("Memory", f"{_kib(s['arena_bytes'])}, of which {_kib(s['state_bytes'])} is saved")
+    yield _row("Saves", f"{s['saves']:,}")
+    yield _row("Examples", _counts(s["examples"]))
+    yield _row(
+        "Stream", f"{counts['samples']:,} samples; {counts['replays_due']:,} replays are due"
+    )
+    yield _row("Line", f"{counts['damaged']:,} packets came damaged, {counts['repeated']:,} twice")
+
+
 def _saw(s: Summary) -> str:
     seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
     stopped = f", until {s['interrupted']}" if s["interrupted"] else ""
@@ -215,7 +235,7 @@ def _speed(s: Summary) -> str:
         speed = f"{s['times_real_time']:,.{0 if s['times_real_time'] > 10 else 1}f} times real time"
     else:
         speed = f"{s['samples'] / max(s['busy_seconds'], 1e-9):,.0f} samples a second"
-    return _row("Speed", f"{speed}, on the {s['engine']} engine")
+    return _row("Speed", f"{speed}, on the {s['engine']}" + " engine" * ("line" not in s))
 
 
 def _when(s: Summary) -> str:
@@ -230,6 +250,10 @@ def _shape(s: Summary) -> str:
 
 def _figure(s: Summary) -> Callable[[float | None], str]:
     return (lambda error: "-" if error is None else f"{error:.3f}") if s["regression"] else _percent
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
 
 
 def _percent(share: float | None) -> str:

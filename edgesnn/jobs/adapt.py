@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
+from edgesnn.link.board import Board
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
@@ -20,7 +23,7 @@ SAVE_EVERY_S = 300.0
 
 
 def adapt(
-    runtime: Runtime,
+    runtime: Decider,
     stream: Stream,
     sink: Sink | None = None,
     *,
@@ -29,14 +32,12 @@ def adapt(
     watchers: Sequence[Watcher] = (),
 ) -> dict[str, Any]:
     """Saves at intervals, at the stream's end, and on a signal to stop; not after bad input."""
-    if runtime.state_path is None:
-        raise EdgeSNNError("A runtime with no state file cannot adapt.")
-    with locked(runtime.state_path), Interrupts() as interrupts:
-        saver = _Saver(runtime, runtime.state_path, save_every_s)
+    with _store_of(runtime) as store, Interrupts() as interrupts:
+        saver = _Saver(store, save_every_s)
         for name in new_classes:
             runtime.add_class(name)
         playback = Playback(runtime, stream, sink, watchers=[*watchers, saver])
-        offset = runtime.arena["offset"].copy()
+        offset = store.offset()
         try:
             playback.play(interrupts)
         except BrokenPipeError:  # the reader of the decisions has left, which ends the stream
@@ -45,6 +46,7 @@ def adapt(
             _finish(playback, saver)
             raise
         _finish(playback, saver)
+        moved = store.offset() - offset
     labelled = zip(runtime.names, playback.labelled_samples.tolist(), strict=False)
     return {
         **playback.summary(),
@@ -52,9 +54,9 @@ def adapt(
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
         "rule": runtime.rule,
-        "drift": float(np.sqrt(np.mean(np.square(runtime.arena["offset"] - offset)))),
-        "state": str(saver.path),
-        "resumed": saver.resumed,
+        "drift": float(np.sqrt(np.mean(np.square(moved)))),
+        "state": store.name,
+        "resumed": store.resumed,
     }
 
 
@@ -65,15 +67,53 @@ def _finish(playback: Playback, saver: _Saver) -> None:
     saver.save()
 
 
-class _Saver(Watcher):
-    def __init__(self, runtime: Runtime, path: Path, every_s: float) -> None:
-        self.path, self.resumed = path, path.exists()
-        self._runtime, self._every_s, self._last = runtime, every_s, time.monotonic()
+class _InFile:
+    def __init__(self, runtime: Runtime, path: Path) -> None:
+        self._runtime, self._path = runtime, path
+        self.name, self.resumed = str(path), path.exists()
         self._before: bytes | None = runtime.state().to_bytes()
+
+    def offset(self) -> np.ndarray:
+        return self._runtime.arena["offset"].copy()
+
+    def save(self) -> None:
+        if self._before:
+            write_atomically(undo_path(self._path), self._before)
+            self._before = None
+        # Replays that are still due are saved as due, so the clock never changes the outcome.
+        self._runtime.save(consolidate=False)
+
+
+class _InFlash:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self.name, self.resumed = f"the flash of {board.port.name}", board.identity.generation > 0
+
+    def offset(self) -> np.ndarray:
+        return self._board.pull_buffer("offset")
+
+    def save(self) -> None:
+        self._board.save(consolidate=False)
+
+
+@contextlib.contextmanager
+def _store_of(runtime: Decider) -> Iterator[_InFile | _InFlash]:
+    if isinstance(runtime, Board):
+        yield _InFlash(runtime)
+    elif runtime.state_path is None:
+        raise EdgeSNNError("A runtime with no state file cannot adapt.")
+    else:
+        with locked(runtime.state_path):
+            yield _InFile(runtime, runtime.state_path)
+
+
+class _Saver(Watcher):
+    def __init__(self, store: _InFile | _InFlash, every_s: float) -> None:
+        self._store, self._every_s, self._last = store, every_s, time.monotonic()
         self._saved_progress = (0, 0)
 
     def tick(self, playback: Playback) -> None:
-        progress = (self._runtime.samples, playback.late_labels)
+        progress = (playback.runtime.samples, playback.late_labels)
         if progress == self._saved_progress or time.monotonic() - self._last < self._every_s:
             return
         try:
@@ -84,8 +124,4 @@ class _Saver(Watcher):
 
     def save(self) -> None:
         self._last = time.monotonic()
-        if self._before:
-            write_atomically(undo_path(self.path), self._before)
-            self._before = None
-        # Replays that are still due are saved as due, so the clock never changes the outcome.
-        self._runtime.save(consolidate=False)
+        self._store.save()

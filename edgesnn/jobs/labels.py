@@ -5,16 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.runtime import Runtime
+from edgesnn.jobs.decider import Decider
 from edgesnn.runtime.inputs import class_index, no_label
 from edgesnn.streams import Chunk, Stream
 
 
 class Translator:
-    def __init__(self, runtime: Runtime, stream: Stream) -> None:
+    def __init__(self, runtime: Decider, stream: Stream) -> None:
         self._runtime, self._stream = runtime, stream
         regression = runtime.model.outputs.regression
-        if stream.has_labels and regression != bool(stream.target_names):
+        # A live stream may offer classes and never name one, which suits a regression too.
+        named = stream.class_names or stream.target_names
+        if named and regression != bool(stream.target_names):
             given, wanted = ("classes", "targets") if regression else ("targets", "classes")
             raise EdgeSNNError(
                 f"{stream.name}: its labels are {given}, but the model has {wanted}. Classes are "
@@ -26,7 +28,8 @@ class Translator:
         """In the model's terms, with no label where the chunk has none."""
         none = no_label(self._runtime.model.outputs)
         labels = np.full((len(chunk.samples), *none.shape), none)
-        if chunk.labels is None or not len(labels):
+        has_names = self._stream.class_names or self._stream.target_names
+        if chunk.labels is None or not len(labels) or not has_names:
             return labels
         if chunk.labels.ndim == 2:
             labels[:, self._columns] = chunk.labels

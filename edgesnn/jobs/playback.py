@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.labels import Translator
 from edgesnn.jobs.scoring import Scorer
-from edgesnn.runtime import Decisions, Runtime
+from edgesnn.link.board import Board
+from edgesnn.runtime import Decisions
 from edgesnn.streams import Chunk, Stream
 
 Sink = Callable[[Decisions], object]
@@ -38,7 +40,7 @@ class Watcher:
 class Playback:
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: Decider,
         stream: Stream,
         sink: Sink | None = None,
         *,
@@ -140,6 +142,13 @@ class Playback:
                 f"{self._late_labels_cut} late labels reached beyond the look-back of "
                 f"{runtime.look_back:g} {signal.time_unit}. Only what lay within it was learned."
             )
+        line = runtime.line_faults() if isinstance(runtime, Board) else {}
+        if any(line.values()):
+            notes.append(
+                "Faults on the line were made good. Requests sent again: {requests_resent:,}; "
+                "damaged replies: {replies_damaged:,}; times unplugged: {unplugged:,}; restarts "
+                "of the board: {restarts:,}.".format(**line)
+            )
         seconds = runtime.samples / signal.rate_hz if signal.rate_hz else None
         return {
             "stream": self.stream.name,
@@ -149,6 +158,7 @@ class Playback:
             "decisions": self.scorer.decisions,
             **(self.scorer.summary() if self._translator else {}),
             "engine": runtime.engine,
+            **({"line": line} if line else {}),
             "busy_seconds": self.busy_s,
             "times_real_time": seconds / self.busy_s if seconds and self.busy_s else None,
             "interrupted": self._interrupted,
@@ -156,7 +166,7 @@ class Playback:
         }
 
 
-def decide(runtime: Runtime, chunk: Chunk, labels: np.ndarray | None = None) -> Decisions:
+def decide(runtime: Decider, chunk: Chunk, labels: np.ndarray | None = None) -> Decisions:
     decisions = runtime.process(chunk.samples, labels)
     if chunk.ends_recording:
         return Decisions.join([decisions, runtime.end_recording()])
@@ -164,13 +174,13 @@ def decide(runtime: Runtime, chunk: Chunk, labels: np.ndarray | None = None) -> 
 
 
 def run(
-    runtime: Runtime, stream: Stream, sink: Sink, watchers: Sequence[Watcher] = ()
+    runtime: Decider, stream: Stream, sink: Sink, watchers: Sequence[Watcher] = ()
 ) -> dict[str, Any]:
     return _played(Playback(runtime, stream, sink, labelled=False, watchers=watchers))
 
 
 def evaluate(
-    runtime: Runtime, stream: Stream, sink: Sink | None = None, watchers: Sequence[Watcher] = ()
+    runtime: Decider, stream: Stream, sink: Sink | None = None, watchers: Sequence[Watcher] = ()
 ) -> dict[str, Any]:
     playback = Playback(runtime, stream, sink, watchers=watchers)
     summary = _played(playback) if stream.has_labels else {}

@@ -8,7 +8,8 @@ from typing import TextIO
 
 import numpy as np
 
-from edgesnn.runtime import Decisions, Runtime
+from edgesnn.jobs.decider import Decider
+from edgesnn.runtime import Decisions
 from edgesnn.runtime.decisions import UNSURE_NAME
 
 _FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
@@ -17,7 +18,7 @@ _FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
 class PredictionWriter:
     """`sample,time_s,label,confidence`; or, in a regression, a column for each target."""
 
-    def __init__(self, file: TextIO, runtime: Runtime) -> None:
+    def __init__(self, file: TextIO, runtime: Decider) -> None:
         self._file, self._rows = file, csv.writer(file, lineterminator="\n")
         self._rate = runtime.model.signal.samples_per_unit
         regression = runtime.model.outputs.regression

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from edgesnn.frontend import Frames, LabelAligner
-from edgesnn.runtime import Decisions, Runtime
+from edgesnn.jobs.decider import Decider
+from edgesnn.runtime import Decisions
 from edgesnn.runtime.inputs import no_label
 
 
 class Scorer:
     """Judges each decision by the latest label since the decision before."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Decider) -> None:
         model = runtime.model
         self._runtime, self._aligner = runtime, LabelAligner(no_label(model.outputs))
         slots = model.outputs.slots

@@ -50,6 +50,7 @@ class Recorder(Watcher):
 
     def begin(self, playback: Playback) -> None:
         runtime, self._marked = playback.runtime, playback.stream.marks_recordings
+        assert isinstance(runtime, Runtime)  # a board's neurons cannot be looked at
         self._learns = runtime.learn != "none"
         self._now, self._before = _Trace(runtime), None
         if self._learns or (runtime.state_path and runtime.state_path.exists()):

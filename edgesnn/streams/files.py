@@ -1,4 +1,4 @@
-"""Opens one file or pipe with the reader for its format."""
+"""Opens one file, pipe or serial port with the reader for its format."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from edgesnn.streams.problems import Unreadable, blame
 from edgesnn.streams.stream import Chunk, Stream
 
 STANDARD_INPUT = Path("-")
+SERIAL = "serial:"
 FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS}
 FORMAT_OF_SUFFIX |= {".tsv": "csv", ".txt": "csv", ".raw": "bin", ".pcm": "bin"}
 # Each of these modules has `read(file, options, expected) -> Stream`, and is imported when needed.
@@ -35,23 +36,39 @@ PIPE_FORMATS = ("bin", "csv", "json")
 def open_file(path: Path, options: ReadOptions, expected: Expected | None) -> Stream:
     name = "standard input" if path == STANDARD_INPUT else str(path)
     with blame(name), ExitStack() as on_failure:
-        file = cast(BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb")
-        on_failure.enter_context(file)
-        reader = import_module(f"edgesnn.streams.{READERS[_format(path, file, options)]}")
-        stream = _as_told(reader.read(file, options, expected), options)
+        read = _read_port if name.startswith(SERIAL) else _read_file
+        stream = _as_told(read(path, options, expected, on_failure), options)
         if expected:
             # Columns that the user lists are taken in that order, whatever they are called.
             by_position = replace(expected, channel_names=None)
             stream = matched(stream, by_position if options.columns else expected, "the model")
-        on_failure.pop_all()
+        source = on_failure.pop_all()
 
     def chunks() -> Iterator[Chunk]:
-        with blame(name), file:
+        with blame(name), source:
             yield from stream.chunks
 
-    opened = replace(stream, name=name, chunks=chunks(), live=not file.seekable())
-    weakref.finalize(opened.chunks, file.close)  # for a stream that is dropped unread
+    opened = replace(stream, name=name, chunks=chunks())
+    weakref.finalize(opened.chunks, source.close)  # for a stream that is dropped unread
     return opened
+
+
+def _read_file(
+    path: Path, options: ReadOptions, expected: Expected | None, closer: ExitStack
+) -> Stream:
+    file = cast(BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb")
+    closer.enter_context(file)
+    reader = import_module(f"edgesnn.streams.{READERS[_format(path, file, options)]}")
+    return replace(reader.read(file, options, expected), live=not file.seekable())
+
+
+def _read_port(
+    path: Path, options: ReadOptions, expected: Expected | None, closer: ExitStack
+) -> Stream:
+    from edgesnn.streams import serial_port
+
+    listener = closer.enter_context(serial_port.Listener(str(path).removeprefix(SERIAL)))
+    return replace(serial_port.read(listener, options, expected), live=True)
 
 
 def _format(path: Path, file: BufferedReader, options: ReadOptions) -> str:

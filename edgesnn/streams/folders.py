@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgesnn.streams.files import FORMAT_OF_SUFFIX, STANDARD_INPUT
+from edgesnn.streams.files import FORMAT_OF_SUFFIX, SERIAL, STANDARD_INPUT
 from edgesnn.streams.problems import Unreadable, blame
 
 SPLITS = {"train", "training", "test", "testing", "validation"}  # neither classes nor subjects
@@ -43,7 +43,7 @@ def members_of(sources: Sequence[Path]) -> list[Member]:
         with blame(source):
             if source.is_dir():
                 members += _in_folder(source)
-            elif source == STANDARD_INPUT or source.is_fifo():
+            elif source == STANDARD_INPUT or source.is_fifo() or str(source).startswith(SERIAL):
                 raise Unreadable("a pipe must be the only source. Save it to a file first.")
             else:
                 members.append(Member(source))

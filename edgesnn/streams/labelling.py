@@ -42,6 +42,9 @@ def with_label_table(stream: Stream, path: Path, hindsight: bool) -> Stream:
     def chunks() -> Iterator[Chunk]:
         seen, reached = 0, 0.0
         for chunk in stream.chunks:
+            if not len(chunk.samples):  # from a live sensor, the news that a recording has ended
+                yield replace(chunk, labels=np.empty(0, np.int32), late_labels=())
+                continue
             # Where the middle of each sample lies on the table's axis. A time column knows
             # better than the count does, since real loggers drift and drop samples.
             if chunk.times is not None and stream.rate_hz:

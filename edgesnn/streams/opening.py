@@ -20,7 +20,7 @@ DEFAULTS = ReadOptions()
 def open_stream(
     source: str | Path, options: ReadOptions = DEFAULTS, expected: Expected | None = None
 ) -> Stream:
-    """Open a file, a folder, or "-" for standard input, to be read in constant memory.
+    """Open a file, a folder, "-" for standard input, or "serial:PORT", to read in constant memory.
 
     With `expected`, the stream has that model's channels in its order, and its rate. Bad input
     raises `EdgeSNNError`: here if that can be known here, and otherwise from the chunks.

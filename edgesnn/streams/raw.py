@@ -7,6 +7,7 @@ from io import SEEK_END, BufferedReader
 
 import numpy as np
 
+from edgesnn.streams import recorded
 from edgesnn.streams.chunks import as_float32, samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import Unreadable
@@ -14,6 +15,8 @@ from edgesnn.streams.stream import Chunk, Stream
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
+    if file.peek(len(recorded.MAGIC)).startswith(recorded.MAGIC):
+        return recorded.read(file, options)
     channels = options.channels or (expected.channels if expected else None)
     dtype = options.dtype or (expected.dtype if expected else None)
     if channels is None or dtype is None:

@@ -64,7 +64,7 @@ class Lines:
     def feed(self, data: bytes) -> list[str]:
         *lines, rest = re.split(rb"[\r\n]", self._rest + data)
         self._rest = rest[:MAX_LINE_CHARS]
-        return [line.decode(errors="replace") for line in lines if line.strip()]
+        return [line.decode(errors="replace") for line in lines if line.strip(b"\0\t ")]
 
 
 def steady_from(lines: list[str]) -> int | None:

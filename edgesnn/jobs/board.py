@@ -1,0 +1,74 @@
+"""Jobs on a board that learns: opening a stream for it, and moving its state."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from edgesnn.jobs.opening import open_for
+from edgesnn.link.board import Board, connect
+from edgesnn.model.bundle import read_bundle
+from edgesnn.runtime.state import read_state, require_state_file
+from edgesnn.runtime.storage import locked, undo_path, write_atomically
+from edgesnn.streams import ReadOptions, Stream
+
+
+@contextlib.contextmanager
+def open_board_job(
+    address: str,
+    bundle_path: Path,
+    source: str | Path,
+    reading: ReadOptions,
+    scale: Sequence[float] | None = None,
+    **options: Any,
+) -> Iterator[tuple[Board, Stream]]:
+    """`options` are those of `Board.open`."""
+    bundle = read_bundle(bundle_path)
+    with connect(address, bundle) as board:
+        stream = open_for(bundle.model, source, reading, scale)
+        board.open(marks_recordings=stream.marks_recordings, **options)
+        yield board, stream
+
+
+def describe(board: Board) -> dict[str, Any]:
+    identity = board.identity
+    groups = ("all",) if identity.regression else board.names
+    return {
+        "port": board.port.name,
+        "checksum": board.checksum,
+        "outputs": board.names,
+        "examples": dict(zip(groups, board.pull_buffer("filled").tolist(), strict=False)),
+        "saves": identity.generation,
+        "arena_bytes": identity.arena_bytes,
+        "state_bytes": identity.state_bytes,
+        "statistics": board.statistics()._asdict(),
+    }
+
+
+@contextlib.contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Makes sure, before any work is done, that a state may be written there."""
+    with locked(path):
+        if path.exists():
+            require_state_file(path)
+        yield
+
+
+def pull(board: Board, path: Path) -> None:
+    """Copies the board's state to a file. `edgesnn reset --undo` brings back what was there."""
+    with claimed(path):
+        content = board.pull().to_bytes()
+        if path.exists():
+            write_atomically(undo_path(path), path.read_bytes())
+        write_atomically(path, content)
+
+
+def push(board: Board, path: Path) -> None:
+    board.push(read_state(path), path)
+
+
+def reset(board: Board) -> None:
+    board.open(pretrained=True)
+    board.save(consolidate=False)
