@@ -27,7 +27,7 @@ class Terminal:
         self.path, self.stop = path, threading.Event()
         self._board_end: int | None = None
         if os.path.lexists(path):
-            raise EdgeSNNError(f"{path} already exists. Name another with --port.")
+            raise EdgeSNNError(f"{path} already exists. Remove it, or name another with --port.")
         self.plug()
 
     def plug(self) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
-from edgesnn.link.board import Board
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
+
+if TYPE_CHECKING:
+    from edgesnn.link.board import Board
 
 SAVE_EVERY_S = 300.0
 
@@ -98,7 +100,7 @@ class _InFlash:
 
 @contextlib.contextmanager
 def _store_of(runtime: Decider) -> Iterator[_InFile | _InFlash]:
-    if isinstance(runtime, Board):
+    if not isinstance(runtime, Runtime):
         yield _InFlash(runtime)
     elif runtime.state_path is None:
         raise EdgeSNNError("A runtime with no state file cannot adapt.")

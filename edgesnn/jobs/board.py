@@ -29,7 +29,11 @@ def open_board_job(
     with connect(address, bundle) as board:
         stream = open_for(bundle.model, source, reading, scale)
         board.open(marks_recordings=stream.marks_recordings, **options)
-        yield board, stream
+        try:
+            yield board, stream
+        finally:
+            if options.get("pretrained"):  # or the board would go on without what it has learned
+                board.open(learn="none")
 
 
 def describe(board: Board) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """What a stream is played through: a runtime in this process, or a board that stands in for one."""
 
-from edgesnn.link.board import Board
-from edgesnn.runtime import Runtime
+from typing import TYPE_CHECKING, TypeAlias
 
-Decider = Runtime | Board
+if TYPE_CHECKING:  # so that a job on files does not load the serial link
+    from edgesnn.link.board import Board
+    from edgesnn.runtime import Runtime
+
+Decider: TypeAlias = "Runtime | Board"

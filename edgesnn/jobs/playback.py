@@ -13,8 +13,7 @@ from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.labels import Translator
 from edgesnn.jobs.scoring import Scorer
-from edgesnn.link.board import Board
-from edgesnn.runtime import Decisions
+from edgesnn.runtime import Decisions, Runtime
 from edgesnn.streams import Chunk, Stream
 
 Sink = Callable[[Decisions], object]
@@ -142,7 +141,7 @@ class Playback:
                 f"{self._late_labels_cut} late labels reached beyond the look-back of "
                 f"{runtime.look_back:g} {signal.time_unit}. Only what lay within it was learned."
             )
-        line = runtime.line_faults() if isinstance(runtime, Board) else {}
+        line = {} if isinstance(runtime, Runtime) else runtime.line_faults()
         if any(line.values()):
             notes.append(
                 "Faults on the line were made good. Requests sent again: {requests_resent:,}; "

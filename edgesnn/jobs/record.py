@@ -17,7 +17,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.streams import Chunk, ReadOptions, Stream, open_stream
 from edgesnn.streams.chunks import part
-from edgesnn.streams.recorded import MAGIC
+from edgesnn.streams.raw import RECORDED
 from edgesnn.streams.serial_sender import Sender
 
 _SYNC_EVERY_S = 5.0  # the most that a power cut costs
@@ -38,7 +38,7 @@ def record(
         if (first := next(chunks, None)) is None:
             raise EdgeSNNError(f"{stream.name}: no sample came, so nothing is saved.")
         with out.open("xb") as file:
-            file.write(MAGIC)
+            file.write(RECORDED)
             synced = time.monotonic()
             for chunk in chain([first], chunks):
                 file.writelines(sender.packets(chunk))

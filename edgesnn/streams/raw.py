@@ -7,15 +7,19 @@ from io import SEEK_END, BufferedReader
 
 import numpy as np
 
-from edgesnn.streams import recorded
 from edgesnn.streams.chunks import as_float32, samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.stream import Chunk, Stream
 
+RECORDED = b"edgesnnR"  # how a file from `edgesnn record` starts, which is not raw
+
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
-    if file.peek(len(recorded.MAGIC)).startswith(recorded.MAGIC):
+    if file.peek(len(RECORDED)).startswith(RECORDED):
+        from edgesnn.streams import recorded
+
+        file.read(len(RECORDED))
         return recorded.read(file, options)
     channels = options.channels or (expected.channels if expected else None)
     dtype = options.dtype or (expected.dtype if expected else None)

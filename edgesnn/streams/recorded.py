@@ -13,13 +13,12 @@ from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.serial_packets import Batch, description_in, stream_of
 from edgesnn.streams.stream import Chunk, Stream
 
-MAGIC = b"edgesnnR"
 _READ_BYTES = 1 << 16
 _UNDESCRIBED = "holds no whole description of its samples. Copy or record it again."
 
 
 def read(file: BufferedReader, options: ReadOptions) -> Stream:
-    file.read(len(MAGIC))
+    """`file` stands just after the mark."""
     return _from_file(file, options) if file.seekable() else _from_pipe(file, options)
 
 
@@ -27,7 +26,7 @@ def _from_pipe(file: BufferedReader, options: ReadOptions) -> Stream:
     batches = _batches(file)
     for batch in batches:
         if description := description_in(batch):
-            return stream_of(description, chain([batch], batches), options.missing, [], live=True)
+            return stream_of(description, chain([batch], batches), options, [], live=True)
     raise Unreadable(_UNDESCRIBED)
 
 
@@ -41,7 +40,7 @@ def _from_file(file: BufferedReader, options: ReadOptions) -> Stream:
 
     def from_start() -> Stream:
         file.seek(start)
-        return stream_of(description, _batches(file), options.missing, [], live=False)
+        return stream_of(description, _batches(file), options, [], live=False)
 
     late: list[tuple[int, int, int]] = []  # start, stop, label
     length = 0

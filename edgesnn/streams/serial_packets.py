@@ -13,6 +13,7 @@ from edgesnn.link.packets import SEQUENCES, VERSION, Kind, Message, other_versio
 from edgesnn.link.payloads import LATE_LABEL, U32
 from edgesnn.link.sensor import READINGS, SAMPLE_NUMBERS, Description
 from edgesnn.streams.chunks import as_float32, check_class_count, samples_per_chunk
+from edgesnn.streams.options import ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.serial_losses import Losses
 from edgesnn.streams.stream import Chunk, LateLabel, Stream
@@ -37,13 +38,13 @@ def description_in(batch: Batch) -> Description | None:
 def stream_of(
     description: Description,
     batches: Iterable[Batch],
-    missing: float | None,
+    options: ReadOptions,
     notes: list[str],
     *,
     live: bool,
 ) -> Stream:
     """A `live` stream is joined wherever it is, and hands each batch on at once."""
-    receiver = _Receiver(description, missing, notes, live)
+    receiver = _Receiver(description, options, notes, live)
     return Stream(
         "",
         receiver.chunks(batches),
@@ -61,9 +62,10 @@ def stream_of(
 
 class _Receiver:
     def __init__(
-        self, description: Description, missing: float | None, notes: list[str], live: bool
+        self, description: Description, options: ReadOptions, notes: list[str], live: bool
     ) -> None:
-        self._description, self._missing, self._live = description, missing, live
+        self._description, self._missing, self._live = description, options.missing, live
+        self._too_late = live and options.hindsight  # to score what has already gone by
         self._notes, self._losses = notes, Losses(notes)
         self._targets = len(description.target_names)
         self._most = samples_per_chunk(description.channels)
@@ -105,7 +107,8 @@ class _Receiver:
             yield from self._readings(message.payload)
         elif message.kind == Kind.LATE_LABEL:
             label, begins, ends = LATE_LABEL.unpack(message.payload)
-            if self._in_step and label < len(self.class_names) and ends < begins:
+            is_sound = self._in_step and label < len(self.class_names) and ends < begins
+            if is_sound and not self._too_late:
                 self._late.append(LateLabel(begins, ends, label))
             else:
                 self._losses.count("late labels that could not be placed")

@@ -18,6 +18,7 @@ from edgesnn.streams.stream import Stream
 
 _MOST_READS = 1 << 16  # that may wait for a busy host
 _BATCH_BYTES = 1 << 15
+_QUIET_S = 0.2
 _KEPT = 64  # lines or packets, while it is not known which they are
 _BREAK = b"\0\n"
 _UNPLUGGED = "The port was unplugged. What the sensor sent meanwhile is lost."
@@ -41,11 +42,11 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
         self._thread.join()
 
     def arrivals(self) -> Iterator[bytes]:
-        """Empty after a quiet second. It ends once the port has been gone for too long."""
+        """Empty while the port is quiet. It ends once the port has been gone for too long."""
         while self._thread.is_alive() or not self._reads.empty():
             data = bytearray()
             with contextlib.suppress(queue.Empty):
-                data += self._reads.get(timeout=1)
+                data += self._reads.get(timeout=_QUIET_S)
                 while len(data) < _BATCH_BYTES:
                     data += self._reads.get_nowait()
             yield bytes(data)
@@ -72,7 +73,7 @@ def read(listener: Listener, options: ReadOptions, expected: Expected | None) ->
         messages = messages[-_KEPT:] + parser.feed(data)
         if description := serial_packets.description_in(messages):
             batches = chain([messages], map(parser.feed, arrivals))
-            return serial_packets.stream_of(description, batches, options.missing, notes, live=True)
+            return serial_packets.stream_of(description, batches, options, notes, live=True)
         texts = texts[-_KEPT:] + lines.feed(data)
         if not any(messages) and serial_lines.steady_from(texts) is not None:
             later = map(lines.feed, arrivals)
