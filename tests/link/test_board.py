@@ -183,3 +183,32 @@ def test_what_is_not_a_learning_board_is_named(small, tmp_path, impatient, answe
     refused = pytest.raises(EdgeSNNError, match=words)
     with running(script, tmp_path / "port") as port, refused, connect(port, small):
         pass
+
+
+def test_a_restart_after_a_save_repeats_only_what_came_after_it(small):
+    wanted = local(small)
+    wanted.restore(taught(small), small.folder)
+    wanted.process(X[:30], 1)
+    wanted.process(X[30:60], 2)
+    with learning_board(small, power_cut_at=18) as (port, _), connect(port, small) as board:
+        board.open()
+        lesson(board)
+        board.save(consolidate=False)
+        board.process(X[:30], 1)
+        assert board.line_faults()["restarts"] == 0
+        board.process(X[30:60], 2)
+        assert raw(small, board.pull()) == raw(small, wanted.state())
+        assert board.line_faults()["restarts"] == 1
+
+
+def test_a_board_that_keeps_restarting_is_given_up(small, monkeypatch):
+    def crash(runtime):
+        raise PowerCut
+
+    monkeypatch.setattr(Runtime, "consolidate", crash)
+    monkeypatch.setattr("edgesnn.link.exchange.RETRY_S", 0.05)
+    monkeypatch.setattr("firmware_sim.board.OFF_S", 0.01)
+    with learning_board(small) as (port, _), connect(port, small) as board:
+        board.open()
+        with pytest.raises(EdgeSNNError, match="keeps restarting"):
+            board.consolidate()
