@@ -19,6 +19,7 @@ from edgesnn.model.bundle import GRAPH, read_bundle
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.engines import choose_engine
 from edgesnn.runtime.learners import Frozen, Online, Rehearsing
+from edgesnn.runtime.wiring import wire_memory, wire_net
 from edgesnn.streams import read_recordings
 from edgesnn.training.dataset import frames_of
 
@@ -43,12 +44,12 @@ def own_work(
     """Frames to scores, as in the graph. Every round starts from the pretrained weights."""
     arena, engine = Arena(model), choose_engine(engine_name)
     learn, outputs = "all" if rule else "none", len(model.outputs.names)
-    net = arena.net(model.learning, rule or "online", learn, outputs)
+    net = wire_net(arena, model.learning, rule or "online", learn, outputs)
     learner = Frozen(net, engine)
     if rule == "online":  # with t_l = 0, every layer is updated for every frame
-        learner = Online(net, engine, 0, arena["offered"])
+        learner = Online(net, engine, arena.encoding, 0, arena["offered"])
     elif rule == "rehearsal":
-        learner = Rehearsing(net, engine, arena.memory(model.learning))
+        learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, model.learning))
 
     def work() -> None:
         arena.load_pretrained()

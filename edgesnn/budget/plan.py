@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesnn.frontend import Framer
-from edgesnn.model import Layer, Model
+from edgesnn.model import Layer, Model, Readout
 
 LANES = 2  # neuron state is kept apart for the live stream and for replays
 
@@ -22,14 +22,17 @@ class Format:
     spike: str
     value: str  # membranes and traces
     total: str  # biases and sums
+    long_total: str  # the sum of a whole recording's scores
     least_span: int  # frames that inference handles at once
     alignment: int
 
 
 FORMATS = {
     # A long span spreads NumPy's cost of a call; 64 bytes is a cache line.
-    "float32": Format("float32", "float32", "float32", "float32", least_span=32, alignment=64),
-    "int8": Format("int8", "int8", "int16", "int32", least_span=1, alignment=4),
+    "float32": Format(
+        "float32", "float32", "float32", "float32", "float64", least_span=32, alignment=64
+    ),
+    "int8": Format("int8", "int8", "int16", "int32", "int64", least_span=1, alignment=4),
 }
 
 TALLY = np.dtype(
@@ -87,36 +90,38 @@ class Plan:
         return roles
 
 
-def plan(model: Model, precision: str = "float32") -> Plan:
-    form = FORMATS[precision]
+def plan(model: Model, precision: str | None = None) -> Plan:
+    """`precision` is by default the model's own."""
+    form = FORMATS[precision or model.precision]
     span = max(form.least_span, model.learning.block)
     shapes = Framer.buffer_shapes(model.signal, model.front_end.analysis)
     buffers = [Buffer(name, "front end", shape, "float32") for name, shape in shapes.items()]
-    for index, layer in enumerate(model.network.layers):
-        buffers += _synapses(model, form, f"layers.{index}", layer.fan_in, layer.neurons, terms=2)
-        buffers += _neurons(layer, form, f"layers.{index}", span)
-    buffers += _synapses(model, form, "readout", model.network.widths[-2], model.outputs.slots)
+    frozen = [f"layers.{index}" for index in model.learning.frozen_layers]
+    for owner, part in model.network.parts.items():
+        buffers += _synapses(model, form, owner, part, learns=owner not in frozen)
+        if isinstance(part, Layer):
+            buffers += _neurons(part, form, owner, span)
     buffers += _stream(model, form, span)
     buffers += _rehearsal(model, form)
     return Plan(tuple(buffers), form.alignment)
 
 
 def _synapses(
-    model: Model, form: Format, owner: str, fan_in: int, width: int, terms: int = 1
+    model: Model, form: Format, owner: str, part: Layer | Readout, *, learns: bool
 ) -> Iterator[Buffer]:
-    """A block's update waits as `terms` outer products a frame, never as a weight matrix."""
-    rows = terms * model.learning.block
-    yield Buffer(f"{owner}.weights", "weights", (fan_in, width), form.weight, saved=True)
-    yield Buffer(f"{owner}.bias", "weights", (width,), form.total, saved=True)
-    for name, shape, dtype in (
-        ("pre", (rows, fan_in + 1), form.value),
-        ("post", (rows, width), form.value),
-        ("mean_scores", (model.outputs.slots,), form.total),
-    ):
-        yield Buffer(f"{owner}.{name}", "traces", shape, dtype, learning=True)
-    if terms == 2:
-        yield Buffer(f"{owner}.pre_trace", "traces", (fan_in + 1,), form.value, learning=True)
-        yield Buffer(f"{owner}.post_trace", "traces", (width,), form.value, learning=True)
+    """A block's update waits as outer products, two a frame for TESS, never as a weight matrix."""
+    spiking, outputs = isinstance(part, Layer), model.outputs.slots
+    fan_in, width = len(part.input_mean), len(part.bias) if spiking else outputs
+    if learns:  # as for inference alone, other weights are read where the bundle has them
+        yield Buffer(f"{owner}.weights", "weights", (fan_in, width), form.weight, True, True)
+        yield Buffer(f"{owner}.bias", "weights", (width,), form.total, True, True)
+    rows = (1 + spiking) * model.learning.block * learns
+    traces = {"pre": (rows, fan_in + 1), "post": (rows, width)} | (
+        {"pre_trace": ((fan_in + 1) * learns,), "post_trace": (width * learns,)} if spiking else {}
+    )
+    for name, shape in traces.items():
+        yield Buffer(f"{owner}.{name}", "traces", shape, form.value, learning=True)
+    yield Buffer(f"{owner}.mean_scores", "traces", (outputs,), form.total, learning=True)
 
 
 def _neurons(layer: Layer, form: Format, owner: str, span: int) -> Iterator[Buffer]:
@@ -137,9 +142,12 @@ def _stream(model: Model, form: Format, span: int) -> Iterator[Buffer]:
     yield Buffer("tally", "neurons", (1,), TALLY)
     yield Buffer("frames", "neurons", (span, width), form.spike)
     yield Buffer("events", "neurons", (max(longest, *model.network.widths),), "uint16")
+    yield Buffer("sums", "neurons", (max(outputs, *model.network.widths[1:]),), form.total)
     yield Buffer("errors", "traces", (block, outputs), form.total, learning=True)
-    yield Buffer("evidence", "decisions", (outputs,), form.total)
-    if not model.continuous:
+    if model.continuous:
+        yield Buffer("evidence", "decisions", (outputs,), form.total)
+    else:
+        yield Buffer("total", "decisions", (outputs,), form.long_total)
         yield Buffer("recent", "decisions", (model.decoding.typical_frames, outputs), form.total)
     yield Buffer("offset", "drift", (width,), "float32", saved=True)
     for name, size in (("base", width), ("total", width), ("votes", outputs), ("progress", 2)):

@@ -14,6 +14,7 @@ from edgesnn.model import Model, Network
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.engines import choose_engine
 from edgesnn.runtime.views import LIVE
+from edgesnn.runtime.wiring import wire_net
 
 if TYPE_CHECKING:
     from edgesnn.training import SpikingNetwork
@@ -32,7 +33,9 @@ def zero_state(network: Network) -> State:
 class RuntimeBackend:
     def __init__(self, model: Model, engine: str = "numpy") -> None:
         self._arena, self._engine = Arena(model), choose_engine(engine)
-        self._net = self._arena.net(model.learning, "rehearsal", "none", len(model.outputs.names))
+        self._net = wire_net(
+            self._arena, model.learning, "rehearsal", "none", len(model.outputs.names)
+        )
 
     def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         views = {key: self._arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}

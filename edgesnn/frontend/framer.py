@@ -121,7 +121,7 @@ class LabelAligner:
 
     def __init__(self, none: np.ndarray) -> None:
         """`none` is the absence of a label: a scalar -1, or NaN for each target."""
-        self._none = self._pending = none
+        self.none = self._pending = none
 
     def align(self, labels: np.ndarray, first: int, frames: Frames) -> np.ndarray:
         """`labels` has a row for each sample from number `first` on. Gaps get no label."""
@@ -130,12 +130,16 @@ class LabelAligner:
         known = np.concatenate([self._pending[None], labels[at]])
         latest = np.searchsorted(at, frames.ends - first, "right")  # index into `known`
         aligned = known[latest]
-        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.sound] = self._none
-        used = len(latest) and latest[-1] == len(at)
-        self._pending = self._none if used else known[-1, ...]
+        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.sound] = self.none
+        used = latest[-1] == len(at) if len(latest) else not (len(at) or self.has_pending)
+        self._pending = self.none if used else known[-1, ...]
         return aligned
+
+    @property
+    def has_pending(self) -> bool:
+        return self._pending is not self.none
 
     def take_pending(self) -> np.ndarray:
         """Removes and returns the label, if any, that came after the last frame."""
-        pending, self._pending = self._pending, self._none
+        pending, self._pending = self._pending, self.none
         return pending

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import re
+import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,17 @@ from typing import Any
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.model.checks import MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.model.model import Model
 
 FORMAT, VERSION = "edgesnn bundle", 1
 MANIFEST, GRAPH = "manifest.json", "model.onnx"
 _FILE_NAME = re.compile(r"\w[\w.]*")  # so that a manifest cannot point outside its folder
+_DAMAGE = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, OverflowError),
+    *(RuntimeError, SyntaxError, tokenize.TokenError),  # deep nesting; an `.npy` header
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ def read_bundle(folder: str | Path) -> Bundle:
         if _checksum(manifest["model"], digests) != manifest["checksum"]:
             raise ValueError(f"{MANIFEST} does not match its checksum")
         model = unflatten(manifest["model"], dict(_read_tensors(folder, digests)))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+    except _DAMAGE as error:
         raise _damaged(folder, error) from error
     return Bundle(folder, model, manifest["checksum"])
 
@@ -92,7 +98,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         problem = f"has no {MANIFEST}, so it is not a bundle" if folder.exists() else "not found"
         raise EdgeSNNError(f"{folder}: {problem}. `edgesnn export` makes a bundle.")
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(_content(folder, MANIFEST, MAX_MANIFEST_BYTES))
     except (ValueError, RecursionError) as error:
         raise _damaged(folder, f"{MANIFEST}: {error}") from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
@@ -107,13 +113,29 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 def _read_tensors(folder: Path, digests: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
     for name, digest in digests.items():
-        if not _FILE_NAME.fullmatch(name):
-            raise ValueError(f"{MANIFEST} names {name!r}, which is not a file of its folder")
-        content = (folder / name).read_bytes()
+        content = _content(folder, name, MAX_TENSOR_BYTES)
         if hashlib.sha256(content).hexdigest() != digest:
             raise ValueError(f"{name} does not match its checksum")
         if name.endswith(".npy"):
-            yield name.removesuffix(".npy"), np.load(io.BytesIO(content), allow_pickle=False)
+            yield name.removesuffix(".npy"), _tensor(content)
+
+
+def _content(folder: Path, name: str, limit: int) -> bytes:
+    path = folder / name
+    if not (_FILE_NAME.fullmatch(name) and path.resolve().parent == folder.resolve()):
+        raise ValueError(f"{name!r} is not a file of its folder")
+    if not path.is_file() or path.stat().st_size > limit:
+        raise ValueError(f"{name} is missing, or over {limit >> 20} MiB")
+    return path.read_bytes()
+
+
+def _tensor(content: bytes) -> np.ndarray:
+    """From the file's own bytes, so a header that lies about its size allocates nothing."""
+    file = io.BytesIO(content)
+    np.lib.format.read_magic(file)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    values = np.frombuffer(content, dtype, offset=file.tell())
+    return values.reshape(shape, order="F" if fortran else "C").copy()
 
 
 def _digests(files: dict[str, bytes]) -> dict[str, str]:

@@ -6,6 +6,9 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 
+MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES, MAX_ARENA_BYTES = 4 * 2**20, 256 * 2**20, 2**31 - 1
+MAX_FAN_IN, MAX_REPLAY_STEPS = 65_535, 10**7
+
 
 def require(holds: object, expectation: str) -> None:
     if not holds:

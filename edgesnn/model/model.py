@@ -23,7 +23,7 @@ class Model:
     rehearsal: Rehearsal
 
     def __post_init__(self) -> None:
-        inputs, *hidden, outputs = self.network.widths
+        inputs, *_, outputs = self.network.widths
         require(self.signal.channels == self.front_end.channels, "the front end fits the signal")
         require(self.front_end.width == inputs, "the network fits the front end")
         require(len(self.outputs.names) == outputs, "each output has a name")
@@ -31,12 +31,21 @@ class Model:
             require(len(layer.b_matrix) == self.outputs.slots, "B has a row for each output")
         for rule in RULES:
             steps = self.learning.step_sizes.get(rule, ())
-            require(len(steps) == len(hidden) + 1, f"the {rule} rule has a step for each layer")
+            require(
+                len(steps) == len(self.network.parts), f"the {rule} rule has a step for each layer"
+            )
+        layers = range(len(self.network.layers))
+        require(set(self.learning.frozen_layers) <= set(layers), "frozen layers exist")
+        require(self.outputs.regression or not self.network.direct, "classes need no direct path")
         groups, _, targets = self.rehearsal.anchor_targets.shape
         expected = (1, outputs) if self.outputs.regression else (outputs, 0)
         require((groups, targets) == expected, "anchors cover every output")
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
         require(self.look_back_frames >= self.longest_example, "the history holds an example")
+
+    @property
+    def precision(self) -> str:
+        return self.network.readout.weights.dtype.name
 
     @property
     def continuous(self) -> bool:

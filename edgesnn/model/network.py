@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import require, require_array
+from edgesnn.model.checks import MAX_FAN_IN, require, require_array
+from edgesnn.model.fixed_point import MOST_WEIGHT_BITS
 
 Reset = Literal["subtract", "zero"]
 SURROGATE_HEIGHT = 0.3  # Ψ(u) = SURROGATE_HEIGHT * max(0, 1 - |u - threshold|)
@@ -33,13 +35,18 @@ class Layer:
     reset: Reset = "subtract"
     recurrent: np.ndarray | None = None  # [neurons, neurons]
     current_leak: np.ndarray | None = None  # [neurons]
+    weight_bits: int | None = None  # if set, weights are int8, in steps of 2 ** -weight_bits
 
     def __post_init__(self) -> None:
-        require_array("weights", self.weights, None, None)
+        _require_weights(self.weights, self.weight_bits)
         require(self.weights.size, "a layer needs inputs and neurons")
+        require(max(self.fan_in, self.neurons) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide")
+        require(self.reset in get_args(Reset), f"{self.reset!r} is not a kind of reset")
         for name in ("bias", "leak", "threshold", "current_leak"):
             require_array(name, getattr(self, name), self.neurons)
-        require_array("recurrent", self.recurrent, self.neurons, self.neurons)
+        require_array(
+            "recurrent", self.recurrent, self.neurons, self.neurons, dtype=self.weights.dtype.type
+        )
         require_array("b_matrix", self.b_matrix, None, self.neurons, dtype=np.int8)
         require_array("input_mean", self.input_mean, self.fan_in)
         for leak in (self.leak, self.current_leak):
@@ -61,14 +68,15 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """scores[t] = o[t] @ weights + bias"""
+    """scores[t] = x[t] @ weights + bias"""
 
-    weights: np.ndarray  # [neurons, outputs]
+    weights: np.ndarray  # [inputs, outputs]
     bias: np.ndarray  # [outputs]
-    input_mean: np.ndarray  # [neurons]: the last layer's firing rates in pretraining
+    input_mean: np.ndarray  # [inputs] in pretraining
+    weight_bits: int | None = None
 
     def __post_init__(self) -> None:
-        require_array("the readout's weights", self.weights, None, None)
+        _require_weights(self.weights, self.weight_bits)
         require_array("the readout's bias", self.bias, self.weights.shape[1])
         require_array("the readout's input_mean", self.input_mean, self.weights.shape[0])
 
@@ -76,12 +84,33 @@ class Readout:
 @dataclass(frozen=True, eq=False)
 class Network:
     layers: tuple[Layer, ...]
-    readout: Readout
+    readout: Readout  # of the last layer's spikes
+    # Of the frames, added to the scores. One step's spikes alone are too coarse for a regression.
+    direct: Readout | None = None
 
     def __post_init__(self) -> None:
         require(self.layers, "a network needs a layer")
         for layer, following in zip(self.layers, self.receivers, strict=True):
             require(layer.neurons == len(following.weights), "each layer feeds the next")
+        ends = (self.widths[0], self.widths[-1])
+        require(not self.direct or self.direct.weights.shape == ends, "the direct path fits")
+        formats = {part.weights.dtype for part in self.parts.values()}
+        require(len(formats) == 1, "all weights have one number type")
+
+    @property
+    def parts(self) -> dict[str, Layer | Readout]:
+        """Everything that has weights, by name."""
+        layers = {f"layers.{index}": layer for index, layer in enumerate(self.layers)}
+        return {
+            **layers,
+            "readout": self.readout,
+            **({"direct": self.direct} if self.direct else {}),
+        }
+
+    @classmethod
+    def from_parts(cls, parts: Mapping[str, Layer | Readout]) -> Network:
+        layers = tuple(part for part in parts.values() if isinstance(part, Layer))
+        return cls(layers, *(part for part in parts.values() if isinstance(part, Readout)))
 
     @property
     def receivers(self) -> list[Layer | Readout]:
@@ -93,6 +122,11 @@ class Network:
         """Inputs, the neurons of each layer, and outputs."""
         hidden = (layer.neurons for layer in self.layers)
         return (self.layers[0].inputs, *hidden, len(self.readout.bias))
+
+
+def _require_weights(weights: np.ndarray, bits: int | None) -> None:
+    require_array("weights", weights, None, None, dtype=np.float32 if bits is None else np.int8)
+    require(bits is None or 0 <= bits <= MOST_WEIGHT_BITS, "weight_bits is in range")
 
 
 def square_waves(rows: int, neurons: int) -> np.ndarray:

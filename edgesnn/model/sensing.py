@@ -28,6 +28,11 @@ class Signal:
         require_array("the signal's mean", self.mean, None)
         require_array("the signal's spread", self.spread, self.channels)
         require(self.rate_hz is None or self.rate_hz > 0, "the rate is positive")
+        require(
+            np.dtype(np.sctypeDict.get(self.dtype, object)).kind in "biuf", "samples are numbers"
+        )
+        names = self.channel_names
+        require(names is None or len(names) == self.channels, "each channel has one name")
 
     @property
     def channels(self) -> int:

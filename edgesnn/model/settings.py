@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgesnn.model.checks import require, require_array
+from edgesnn.model.checks import MAX_REPLAY_STEPS, require, require_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Decoding:
 class Learning:
     """TESS's constants. docs/design.md has the equations."""
 
-    step_sizes: dict[str, tuple[float, ...]]  # by rule: one for each layer, then the readout's
+    step_sizes: dict[str, tuple[float, ...]]  # by rule: one for each of `Network.parts`
     readout_only_step: float  # the readout's, when it is rehearsed and the layers are frozen
     block: int = 4  # weights change once in this many frames
     lambda_pre: float = 0.5
@@ -72,6 +72,7 @@ class Learning:
     t_l: int = 0  # frames at the start of a labelled interval that teach nothing
     gain: float = 1.0  # of B o in the local loss
     smoothing: int = 1  # frames over which scores are averaged before their error is taken
+    frozen_layers: tuple[int, ...] = ()  # which never learn, so their weights need no RAM
 
     def __post_init__(self) -> None:
         require(self.block >= 1 and self.smoothing >= 1, "block and smoothing are positive")
@@ -107,6 +108,7 @@ class Rehearsal:
         require_array("anchor_targets", self.anchor_targets, *self.anchors.shape[:2], None)
         counts = (self.slots, self.span, self.spacing, self.replays, self.replays_per_block)
         require(min(*counts, self.anchors.size) >= 1, "rehearsal sizes are positive")
+        require(self.replays * self.steps <= MAX_REPLAY_STEPS, "rehearsal is bounded")
         require(0 <= self.warm_up < self.steps, "a replay outlasts its warm-up")
 
     @property

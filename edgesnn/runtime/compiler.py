@@ -15,7 +15,7 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 
 from edgesnn.runtime import loops, primitives
-from edgesnn.runtime.marking import KERNELS
+from edgesnn.runtime.marking import KERNELS, VERSIONS
 
 _log = logging.getLogger("edgesnn")
 _ENTRY_OPTIONS: Any = {"cache": True, "nogil": True, "_nrt": False}
@@ -45,7 +45,7 @@ def compiled(function: Callable[..., None]) -> Callable[..., None]:
 @functools.cache
 def _digest_of_sources() -> int:
     package = Path(__file__).parent
-    files = sorted([*package.glob("*.py"), *package.with_name("model").glob("*.py")])
+    files = sorted([*package.rglob("*.py"), *package.with_name("model").glob("*.py")])
     return int(hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:15], 16)
 
 
@@ -64,15 +64,25 @@ class _Announcer(event.Listener):
 def _register() -> None:
     for function in KERNELS:
         register_jitable(**_OPTIONS)(function)
-    for name, loop in inspect.getmembers(loops, inspect.isfunction):
-        if loop.__module__ == loops.__name__ and loop not in KERNELS:
-            substitute = overload(getattr(primitives, name), jit_options=_OPTIONS, strict=False)
-            substitute(_always(loop))
+    for function, versions in VERSIONS.items():
+        _substitute(function, _by_first_type(*versions))
+    for name, primitive in inspect.getmembers(primitives, inspect.isfunction):
+        if primitive.__module__ == primitives.__name__ and not name.startswith("_"):
+            loop = getattr(loops, name)
+            _substitute(primitive, _by_first_type(loop, loop))
     event.register("numba:compile", _Announcer())
 
 
-def _always(loop: Callable[..., None]) -> Callable[..., Any]:
-    return lambda *argument_types: loop
+def _substitute(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    overload(function, jit_options=_OPTIONS, strict=False)(choose)
+
+
+def _by_first_type(for_floats: Any, for_integers: Any) -> Callable[..., Any]:
+    def choose(*types: Any) -> Any:
+        is_float = isinstance(getattr(types[0], "dtype", types[0]), numba.types.Float)
+        return for_floats if is_float else for_integers
+
+    return choose
 
 
 _register()

@@ -9,19 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.runtime import primitives as p
+from edgesnn.runtime.chance import draw
 from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.views import Memory
 
 LIVE_RUN, LATE_RUN = 0, 1
 _RAREST_ADMISSION = 16  # however long a run lasts, one example in this many is kept
-
-
-@kernel
-def draw(tally: np.ndarray, count: int) -> int:
-    """A number below `count`, from a 32-bit linear congruential generator."""
-    state = (tally[0]["random"] * 1664525 + 1013904223) & 0xFFFFFFFF
-    tally[0]["random"] = state
-    return (state * count) >> 32
 
 
 @kernel

@@ -26,8 +26,9 @@ def restore(arena: Arena, checksum: str, state: State, source: Path) -> None:
     """Changes nothing unless all of the state fits."""
     if state.bundle != checksum:
         raise EdgeSNNError(
-            f"{source}: this state was learned on another bundle. Use that bundle, or name a new "
-            "state file with --state."
+            f"{source}: this state was learned on another bundle. Use that one (an export that "
+            f"replaces MODEL keeps it as .MODEL.earlier/{state.bundle[:12]}), or name a new state "
+            "file with --state."
         )
     if problem := _misfit(arena, state):
         raise damaged(source, problem)
@@ -47,6 +48,8 @@ def _misfit(arena: Arena, state: State) -> str | None:
             return f"{name} is not finite"
     if state.names[: len(outputs.names)] != outputs.names or len(state.names) > outputs.slots:
         return "its classes are not the bundle's"
+    if len(set(state.names)) < len(state.names):
+        return "two of its classes have one name"
     if not 0 <= state.tensors["filled"].min() <= state.tensors["filled"].max() <= settings.slots:
         return "it counts more examples than it holds"
     limits = _COUNTER_LIMITS | {"due": settings.replays + 1}
@@ -66,6 +69,14 @@ def confidence_line(arena: Arena, classes: int) -> tuple[float, float]:
 def built_in(arena: Arena, names: tuple[str, ...]) -> Model:
     """A model that starts where this arena is now."""
     model = arena.model
+    while len(names) > len(model.outputs.names) and not arena["offered"][len(names) - 1]:
+        names = names[:-1]  # added, but never shown
+    for index in range(len(model.outputs.names), len(names)):
+        if not arena["filled"][index]:
+            raise EdgeSNNError(
+                f"The added class {names[index]!r} has no remembered example, so a bundle could "
+                "not keep it. Show it to `edgesnn adapt` with the default rule."
+            )
     return replace(
         model,
         front_end=_shifted(model.front_end, arena["offset"]),
@@ -95,6 +106,8 @@ def _anchored(arena: Arena, groups: int) -> Rehearsal:
         if filled:
             kept = round(count * old.anchor_share) if group < len(old.anchors) else 0
             slots = np.arange(count - kept) % filled
-            anchors[group, kept:] = arena["examples"][group, slots]
-            targets[group, kept:] = arena["example_targets"][group, slots]
+            remembered = arena.encoding.decode_targets(arena["example_targets"][group, slots])
+            known = ~np.isnan(remembered).any(1)  # a bundle holds no NaN
+            targets[group, kept:][known] = remembered[known]
+            anchors[group, kept:][known] = arena["examples"][group, slots][known]
     return replace(old, anchors=anchors, anchor_targets=targets)

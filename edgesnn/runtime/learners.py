@@ -6,6 +6,7 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.runtime import examples, tess
+from edgesnn.runtime.encoding import Floats
 from edgesnn.runtime.engines import Engine
 from edgesnn.runtime.examples import LATE_RUN, LIVE_RUN
 from edgesnn.runtime.views import LIVE, Memory, Net
@@ -23,7 +24,7 @@ class Frozen:
 
     def run(self, frames: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         """The scores of each frame, [time, outputs + spare]."""
-        scores = np.empty((len(frames), len(self.net.readout.bias)), np.float32)
+        scores = np.empty((len(frames), len(self.net.readout.bias)), self.net.readout.bias.dtype)
         self._run(frames, labels, scores)
         return scores
 
@@ -43,20 +44,22 @@ class Frozen:
 
 
 class Online(Frozen):
-    def __init__(self, net: Net, engine: Engine, t_l: int, shown: np.ndarray) -> None:
+    def __init__(
+        self, net: Net, engine: Engine, encoding: Floats, t_l: int, shown: np.ndarray
+    ) -> None:
         super().__init__(net, engine)
-        self._t_l, self._shown = t_l, shown
+        self._encoding, self._t_l, self._shown = encoding, t_l, shown
         self._label, self._label_start = -1, 0
         slots = len(net.readout.bias)
-        self._one_hot = np.vstack([np.eye(slots), np.full(slots, np.nan)], dtype=np.float32)
+        self._one_hot = encoding.targets(np.vstack([np.eye(slots), np.full(slots, np.nan)]))
 
     def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
         if labels is None:  # traces must go on all the same
-            targets = np.full_like(scores, np.nan)
+            targets = np.full_like(scores, self.net.rule.no_target)
         elif labels.ndim == 1:
             targets = self._one_hot[self._settled(labels)]
         else:
-            targets = labels
+            targets = self._encoding.targets(labels)
         self.engine.learn_online(self.net, frames, targets, scores)
 
     def _settled(self, labels: np.ndarray) -> np.ndarray:
@@ -78,12 +81,13 @@ class Online(Frozen):
         super().end_recording(last_label)
 
     def consolidate(self) -> None:
-        tess.update(self.net, 1.0)
+        tess.update(self.net, 1, 1)
 
 
 class Rehearsing(Frozen):
-    def __init__(self, net: Net, engine: Engine, memory: Memory) -> None:
+    def __init__(self, net: Net, engine: Engine, encoding: Floats, memory: Memory) -> None:
         super().__init__(net, engine)
+        self._encoding = encoding
         self._memory, self._live = memory, memory.runs[LIVE_RUN]
         self._stores = (memory, net.history, net.tally)
 
@@ -101,8 +105,8 @@ class Rehearsing(Frozen):
     def _split(self, labels: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The group of memory slots that each frame belongs to, and its regression targets."""
         if labels is not None and labels.ndim == 2:
-            return -np.isnan(labels).all(1).astype(np.int32), labels
-        unused = np.empty((count, len(self._memory.run_target)), np.float32)
+            return -np.isnan(labels).all(1).astype(np.int32), self._encoding.targets(labels)
+        unused = np.empty((count, 0), self._memory.run_target.dtype)
         return np.full(count, -1, np.int32) if labels is None else labels, unused
 
     def end_recording(self, last_label: np.ndarray) -> None:

@@ -13,13 +13,13 @@ from edgesnn.runtime.examples import LIVE_RUN, harvest, observe
 from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.replay import rehearse
 from edgesnn.runtime.tess import forward, gather, update
-from edgesnn.runtime.views import LIVE, Memory, Net
+from edgesnn.runtime.views import LIVE, Memory, Net, Value
 
 
 @kernel
 def _advance(net: Net, frames: np.ndarray, scores: np.ndarray) -> None:
     count, tally = len(frames), net.tally[0]
-    p.subtract(frames, net.offset, net.frames[:count], 0)
+    p.admit(frames, net.offset, net.frames[:count])
     if len(net.history):
         p.remember(net.frames[:count], net.history, tally["clock"])
     forward(net, LIVE, count, scores)
@@ -43,7 +43,7 @@ def learn_online(net: Net, frames: np.ndarray, targets: np.ndarray, scores: np.n
         _advance(net, frames[start:stop], scores[start:stop])
         gather(net, scores[start:stop], targets[start:stop], row, age)
         if tally["clock"] % block == 0:
-            update(net, 1.0)
+            update(net, 1, 1)
         start = stop
 
 
@@ -75,8 +75,8 @@ def learn_by_rehearsal(
 def judge(
     scores: np.ndarray,
     evidence: np.ndarray,
-    decay: float,
-    bound: float,
+    decay: Value,
+    bound: Value,
     totals: np.ndarray,
     winners: np.ndarray,
     margins: np.ndarray,

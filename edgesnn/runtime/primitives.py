@@ -1,22 +1,20 @@
 """The array operations that the kernels are written in, with their NumPy bodies.
 
-Each has a Numba loop of the same name in `loops.py`. Results go into `out`, and time runs down
-the rows.
+Each has a Numba loop of the same name in `loops.py`, and both leave the number format to
+`arithmetic`. Results go into `out`, and time runs down the rows.
 """
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
-from edgesnn.model import FRAME_STEP
-from edgesnn.runtime.neuron import after_reset, fires, integrate, surrogate
-from edgesnn.runtime.views import Neurons, Synapses
-
-TINY = np.float32(1e-20)  # decaying state is flushed to zero here, as denormals are slow
-ERROR_LIMIT = np.float32(2)  # in standard deviations of a target, so one wild label does little
+from edgesnn.runtime import arithmetic as a
+from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
 
 
-def fill(out: np.ndarray, value: float) -> None:
+def fill(out: np.ndarray, value: Value) -> None:
     """One row or column."""
     out.fill(value)
 
@@ -26,53 +24,58 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
     out[:] = source
 
 
-def subtract(rows: np.ndarray, vector: np.ndarray, out: np.ndarray, column: int) -> None:
-    """Writes `rows - vector` into `out`, from `column` on."""
-    np.subtract(rows, vector, out=out[:, column : column + len(vector)])
+def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
+    """float32 frames, less their drift, as the network's input."""
+    out[:] = a.as_input(out, frames - offset)
 
 
-def project(x: np.ndarray, synapses: Synapses, out: np.ndarray) -> None:
-    np.dot(x, synapses.weights[: x.shape[1]], out=out)
-    out += synapses.bias
+def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
+    """x @ weights + bias, in place of `out` or added to it."""
+    totals = a.wide(x) @ synapses.weights[: x.shape[1]]
+    drives = a.drive(totals, synapses.bias, synapses.weight_shift)
+    out[:] = a.added(out, drives) if adding else drives
 
 
 def scan(layer: Neurons, lane: int, frames: int) -> None:
     """Turns the drive in `layer.potentials` into potentials and spikes."""
     membrane, current = layer.membrane[lane], layer.current[lane]
-    recurrent = layer.synapses.weights[layer.inputs :]
+    recurrent, shift = layer.synapses.weights[layer.inputs :], layer.synapses.weight_shift
     leak, threshold, to_zero = layer.leak, layer.threshold, layer.resets_to_zero
     potentials, spikes = layer.potentials, layer.spikes
-    spikes[0] = layer.last_spikes[lane]
+    spikes[0] = spike = layer.last_spikes[lane]
     for t in range(frames):
         drive = potentials[t]
         if len(recurrent):
-            drive = drive + spikes[t] @ recurrent
+            drive = a.added(drive, a.drive(a.wide(spike) @ recurrent, 0, shift))
         if len(current):
-            drive = current = integrate(current, layer.current_leak, drive)
-        potentials[t] = potential = integrate(membrane, leak, drive)
-        spikes[t + 1] = fires(potential, threshold)
-        membrane = after_reset(potential, spikes[t + 1], threshold, to_zero)
-    layer.membrane[lane], layer.last_spikes[lane] = membrane, spikes[frames]
-    if len(current):
-        layer.current[lane] = current
+            drive = current[:] = a.integrate(current, layer.current_leak, drive)
+        potentials[t] = potential = a.integrate(membrane, leak, drive)
+        spikes[t + 1] = spike = a.spike(potential, threshold)
+        membrane = a.after_reset(potential, spike, threshold, to_zero)
+    layer.membrane[lane], layer.last_spikes[lane] = membrane, spike
+
+
+def centre(x: np.ndarray, centres: np.ndarray, out: np.ndarray, column: int) -> None:
+    """Writes `x - centres` into `out`, from `column` on."""
+    out[:, column : column + len(centres)] = a.centred(x, centres)
 
 
 def sensitivity(potentials: np.ndarray, threshold: np.ndarray, out: np.ndarray) -> None:
-    out[:] = surrogate(potentials, threshold)
+    out[:] = a.surrogate(potentials, threshold)
 
 
-def trace(x: np.ndarray, decay: float, state: np.ndarray, delayed: bool, out: np.ndarray) -> None:
+def trace(x: np.ndarray, decay: Value, state: np.ndarray, delayed: bool, out: np.ndarray) -> None:
     """The decaying sum of `x`, up to each frame or, if `delayed`, up to the one before."""
     total = state
     for t, row in enumerate(x):
-        before, total = total, integrate(total, decay, row)
+        before, total = total, a.bounded(a.integrate(total, decay, row))
         out[t] = before if delayed else total
-    np.multiply(total, np.abs(total) > TINY, out=state)
+    state[:] = a.flushed(total)
 
 
-def local_scores(spikes: np.ndarray, b_matrix: np.ndarray, gain: float, out: np.ndarray) -> None:
-    np.dot(spikes, b_matrix.T, out=out)
-    out *= gain
+def local_scores(spikes: np.ndarray, b_matrix: np.ndarray, gain: Value, out: np.ndarray) -> None:
+    scores = a.scaled(a.wide(spikes) @ b_matrix.T, gain)
+    out[:] = a.added(scores, 0)
 
 
 def smooth(scores: np.ndarray, mean: np.ndarray, age: int, horizon: int, out: np.ndarray) -> None:
@@ -81,83 +84,72 @@ def smooth(scores: np.ndarray, mean: np.ndarray, age: int, horizon: int, out: np
         out[:] = scores
         return
     for t, row in enumerate(scores):
-        mean += (row - mean) * np.float32(1 / min(age + t + 1, horizon))
+        mean += a.scaled(row - mean, a.fraction(mean, 1, min(age + t + 1, horizon)))
         out[t] = mean
 
 
-def to_errors(scores: np.ndarray, targets: np.ndarray, outputs: int, softmax: bool) -> None:
-    """In place: f(scores) - targets, and zero for a NaN target or a spare output."""
+def to_errors(scores: np.ndarray, targets: np.ndarray, rule: Rule) -> None:
+    """In place: f(scores) - targets, and zero for a missing target or a spare output."""
+    outputs = rule.outputs
+    used, targets = a.wide(scores[:, :outputs]), targets[:, :outputs]
+    if rule.softmax:
+        powers = a.falloff(used.max(1, keepdims=True) - used)
+        used = a.share(powers, powers.sum(1, keepdims=True))
+    scores[:, :outputs] = np.where(
+        a.is_missing(targets), 0, a.error(used, targets, rule.error_limit)
+    )
     scores[:, outputs:] = 0
-    used = scores[:, :outputs]
-    if softmax:
-        np.exp(used - used.max(1, keepdims=True), out=used)
-        used[used < TINY] = 0
-        used /= used.sum(1, keepdims=True)
-    used -= targets[:, :outputs]
-    used[np.isnan(used)] = 0
-    if not softmax:
-        np.clip(used, -ERROR_LIMIT, ERROR_LIMIT, out=used)
 
 
 def modulate(
-    errors: np.ndarray,
-    b_matrix: np.ndarray,
-    causal: np.ndarray,
-    alpha_pre: float,
-    acausal: np.ndarray,
-    alpha_post: float,
-    events: np.ndarray,
-    signal: np.ndarray,
+    errors: np.ndarray, layer: Neurons, rule: Rule, causal: np.ndarray, acausal: np.ndarray
 ) -> None:
-    """Multiplies both postsynaptic factors by their α and the learning signal m = Bᵀ errors.
-
-    `events` and `signal` are scratch, for a loop that takes one frame at a time.
-    """
-    signals = errors @ b_matrix
-    causal *= signals * alpha_pre
-    acausal *= signals * alpha_post
+    """Multiplies both postsynaptic factors by their α and the learning signal m = Bᵀ errors."""
+    signals = a.wide(errors) @ layer.b_matrix
+    causal[:] = a.modulated(causal, signals, rule.alpha_pre)
+    acausal[:] = a.modulated(acausal, signals, rule.alpha_post)
 
 
-def descend(synapses: Synapses, step: float) -> None:
+def descend(synapses: Synapses, rate: Value, seed: int) -> None:
     """Applies the waiting update, and clears it.
 
     With a centre c, the update is that of a layer W (x - c) + b. The bias absorbs the change in
     -W c, so the forward pass keeps its sparse, uncentred input.
     """
-    post = synapses.post * np.float32(step)
-    change = synapses.pre.T @ post  # [fan_in + 1, width]
-    synapses.weights[:] -= change[:-1]
-    synapses.bias[:] -= change[-1] - synapses.centre @ change[:-1]
-    synapses.post.fill(0)
+    weights, bias, pre = synapses.weights, synapses.bias, a.wide(synapses.pre)
+    pre[:, -1] = a.less_overlap(pre[:, -1], pre[:, :-1] @ synapses.centre)
+    change = pre.T @ a.paced(synapses.post, rate, len(pre))  # [fan_in + 1, width]
+    positions = _positions(*weights.shape)
+    weights[:] = a.moved(weights, change[:-1], positions, seed, synapses.step_shift)
+    bias[:] = a.moved_bias(bias, change[-1], synapses.bias_shift)
+    synapses.pre[:, -1] = synapses.post[:] = 0
+
+
+@functools.cache
+def _positions(rows: int, columns: int) -> np.ndarray:
+    return np.arange(rows * columns, dtype=np.int64).reshape(rows, columns)
 
 
 def remember(frames: np.ndarray, history: np.ndarray, clock: int) -> None:
-    rows = np.arange(clock, clock + len(frames)) % len(history)
-    history[rows] = quantise(frames)
+    history[np.arange(clock, clock + len(frames)) % len(history)] = a.stored(frames)
 
 
-def quantise(frames: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(np.rint(frames / FRAME_STEP), -127), 127).astype(np.int8)
-
-
-def shake(noise: np.ndarray, jitter: np.ndarray, strength: float, out: np.ndarray) -> None:
-    np.multiply(noise, jitter * np.float32(strength), out=out)
+def shake(noise: np.ndarray, jitter: np.ndarray, strength: int, out: np.ndarray) -> None:
+    out[:] = a.shaken(jitter, noise, strength)
 
 
 def unpack(example: np.ndarray, first: int, steps: int, shift: np.ndarray, out: np.ndarray) -> None:
     """The frames from step `first` on, of an example that is stretched to `steps` frames."""
-    rows = np.arange(first, first + len(out)) * len(example) // steps
-    np.add(example[rows] * np.float32(FRAME_STEP), shift, out=out)
+    out[:] = a.recalled(shift, example[np.arange(first, first + len(out)) * len(example) // steps])
 
 
 def weigh(
-    scores: np.ndarray, evidence: np.ndarray, decay: float, bound: float, out: np.ndarray
+    scores: np.ndarray, evidence: np.ndarray, decay: Value, bound: Value, out: np.ndarray
 ) -> None:
     """The evidence after each frame, as `edgesnn.model.Decoding` defines it."""
     total = evidence
-    for t, row in enumerate(scores):
-        lag = np.maximum(total - total[total.argmax()], -bound)
-        out[t] = total = integrate(lag, decay, row[: len(total)])
+    for t, row in enumerate(scores[:, : len(evidence)]):
+        out[t] = total = a.scaled(np.maximum(total - total[total.argmax()], -bound), decay) + row
     evidence[:] = total
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.runtime import primitives as p
-from edgesnn.runtime.examples import draw
+from edgesnn.runtime.chance import draw
 from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.tess import forward, gather, rest, update
 from edgesnn.runtime.views import REPLAY, Memory, Net
 
-_LEAST_JITTER = 0.3  # of the full amount, before any class has been shown
+_LEAST_JITTER = 77  # 256ths of the full amount, before any class has been shown
 
 
 @kernel
@@ -22,7 +22,7 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
     for group in range(groups):
         shown += memory.filled[group] > 0
     # Jitter widens a class's territory, which is fair only as far as the others are there too.
-    jitter = _LEAST_JITTER + (1 - _LEAST_JITTER) * shown / groups
+    jitter = _LEAST_JITTER + (256 - _LEAST_JITTER) * shown // groups
 
     for _ in range(min(most, tally["due"])):
         group = tally["replayed"] % groups
@@ -41,7 +41,7 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
 
 @kernel
 def _replay(
-    net: Net, memory: Memory, example: np.ndarray, label: int, target: np.ndarray, jitter: float
+    net: Net, memory: Memory, example: np.ndarray, label: int, target: np.ndarray, jitter: int
 ) -> None:
     width = len(memory.jitter)
     start = draw(net.tally, len(memory.noise) - width)
@@ -53,14 +53,14 @@ def _replay(
         targets, scores = memory.replay_targets[:count], net.rule.errors[:count]
         for t in range(count):
             if first + t < memory.warm_up:
-                p.fill(targets[t], np.nan)
+                p.fill(targets[t], net.rule.no_target)
             elif net.rule.softmax:
-                p.fill(targets[t], 0.0)
-                targets[t, label] = 1
+                p.fill(targets[t], 0)
+                targets[t, label] = net.rule.one
             else:
                 p.copy(target, targets[t])
         p.unpack(example, first, memory.steps, memory.replay_shift, net.frames[:count])
         forward(net, REPLAY, count, scores)
         gather(net, scores, targets, 0, first)
         if first + count > memory.warm_up:
-            update(net, net.tally[0]["due"] / memory.replays)
+            update(net, net.tally[0]["due"], memory.replays)

@@ -10,18 +10,19 @@ from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import Framer, Frames, LabelAligner, to_frames
-from edgesnn.model import Model
+from edgesnn.model import FRAME_STEP, Model
 from edgesnn.model.model import RULES
 from edgesnn.runtime import inputs, learned
 from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.decisions import UNSURE, UNSURE_NAME, Decisions
+from edgesnn.runtime.decisions import UNSURE, Decisions
 from edgesnn.runtime.decoders import FrameDecoder, RecordingDecoder, Verdicts, ranked
 from edgesnn.runtime.drift import Drift
 from edgesnn.runtime.engines import choose_engine
 from edgesnn.runtime.learners import Frozen, Online, Rehearsing
 from edgesnn.runtime.state import State
-from edgesnn.runtime.storage import write_atomically
+from edgesnn.runtime.storage import StateFile, write_atomically
 from edgesnn.runtime.timeline import Timeline
+from edgesnn.runtime.wiring import wire_memory, wire_net
 
 LEARN = ("all", "readout", "none")
 _PIECE = 1 << 16  # values handled at once, which bounds the temporary arrays
@@ -61,6 +62,7 @@ class Runtime:
             raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {unsure_below}.")
         self.model, self.learn, self.rule = model, learn, rule
         self.checksum, self.state_path, self.unsure_below = checksum, state_path, unsure_below
+        self._state_file = StateFile(state_path) if state_path else None
         self._settings = replace(
             model.learning,
             alpha_post=model.learning.alpha_post if alpha_post is None else alpha_post,
@@ -116,12 +118,29 @@ class Runtime:
         ]
         return Decisions.join(parts) if parts else self._no_decisions()
 
+    def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
+        """Like `process`, past the front end and its drift: `frames` is [time, width] int8.
+
+        Each frame counts as a sample. An int8 model gives the same bits for them on any machine.
+        """
+        width = self.model.front_end.width
+        if frames.dtype != np.int8 or frames.shape[1:] != (width,):
+            raise EdgeSNNError(f"Frames are int8 shaped [time, {width}], not {list(frames.shape)}.")
+        if labels is not None:
+            labels = inputs.as_labels(labels, len(frames), self.model.outputs, len(self.names))
+        if not len(frames):
+            return self._no_decisions()
+        ends = self.samples + np.arange(len(frames))
+        self._framer.samples += len(frames)
+        values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
+        return self._decisions(self._judge(np.ascontiguousarray(values), labels, ends))
+
     def end_recording(self) -> Decisions:
         """Marks a boundary: neurons return to rest, and a model without a latency decides."""
         parts = []
         last_label = self._aligner.take_pending()
         if padded := self._framer.end_recording():
-            parts = self._frames(padded, None)
+            parts = self._frames(padded, None, drifts=False)
             last_label = last_label if padded.sound[0] else inputs.no_label(self.model.outputs)
         if verdicts := self._decoder.end_recording(self.samples - 1, len(self.names)):
             parts.append(self._decisions(verdicts))
@@ -133,16 +152,8 @@ class Runtime:
 
     def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
         """Says that the stream was of class `label` from `seconds` ago until `ending` ago."""
-        if self.model.outputs.regression:
-            raise EdgeSNNError("Late labels are classes, but this model is a regression.")
-        index, unit = inputs.class_index(label, self.names), self.model.signal.time_unit
-        if not 0 <= ending < seconds <= self.look_back:
-            raise EdgeSNNError(
-                f"A late label must end after it begins, and begin at most {self.look_back:g} "
-                f"{unit} ago. This one runs from {seconds:g} to {ending:g} {unit} ago."
-            )
-        rate = self.model.signal.samples_per_unit
-        begin, end = (self.samples - round(ago * rate) for ago in (seconds, ending))
+        index, *ago = inputs.late_label(self.model, self.names, label, seconds, ending)
+        begin, end = (self.samples - samples for samples in ago)
         for recording_start, frames in self._timeline.frames(begin, end, self._clock):
             self._learner.label_past(recording_start, frames, index)
         if self._drift:
@@ -152,20 +163,9 @@ class Runtime:
         """Gives a spare slot to a class that pretraining never saw, and returns its index."""
         if name in self.names:
             return self.names.index(name)
-        if not name.strip() or name == UNSURE_NAME:
-            raise EdgeSNNError(f"{name!r} cannot name a class.")
-        if len(self.names) == self.model.outputs.slots:
-            raise EdgeSNNError(
-                f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "
-                "reserves more."
-            )
-        # It starts as the average class, which never wins.
-        index, weights, bias = (
-            len(self.names),
-            self.arena["readout.weights"],
-            self.arena["readout.bias"],
-        )
-        weights[:, index], bias[index] = weights[:, :index].mean(1), bias[:index].mean()
+        inputs.check_new_class(name, self.names, self.model.outputs)
+        index = len(self.names)
+        self.arena.add_output(index)
         self._use_outputs((*self.names, name))
         return index
 
@@ -182,7 +182,11 @@ class Runtime:
             raise EdgeSNNError("This runtime has no state file. Give `save` a path.")
         if consolidate:
             self.consolidate()
-        write_atomically(target, self.state().to_bytes())
+        content = self.state().to_bytes()
+        if self._state_file and target == self._state_file.path:
+            self._state_file.write(content)
+        else:
+            write_atomically(target, content)
         return target
 
     def state(self) -> State:
@@ -208,13 +212,14 @@ class Runtime:
 
     def _use_outputs(self, names: tuple[str, ...]) -> None:
         self.names = names
-        net = self.arena.net(self._settings, self.rule, self.learn, len(names))
+        arena, engine, settings = self.arena, self._engine, self._settings
+        net = wire_net(arena, settings, self.rule, self.learn, len(names))
         if self.learn == "none":
-            self._learner = Frozen(net, self._engine)
+            self._learner = Frozen(net, engine)
         elif self.rule == "rehearsal":
-            self._learner = Rehearsing(net, self._engine, self.arena.memory(self._settings))
+            self._learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
         else:
-            self._learner = Online(net, self._engine, self._settings.t_l, self.arena["offered"])
+            self._learner = Online(net, engine, arena.encoding, settings.t_l, arena["offered"])
 
     def _layer_steps(self, samples: int | None) -> float | None:
         """A rough measure of the work ahead. Learning a frame costs about four of inferring one."""
@@ -227,15 +232,15 @@ class Runtime:
 
     def _piece(self, x: np.ndarray, y: np.ndarray | None, start: int) -> list[Decisions]:
         first, frames, labels = self.samples, self._framer.process(x), None
-        if y is None:
-            self._aligner.take_pending()
-        else:
+        if y is not None:
             labels = self._aligner.align(y[start : start + len(x)], first, frames)
-        return self._frames(frames, labels) if len(frames.ends) else []
+        elif self._aligner.has_pending:  # from the call before, after its last frame
+            labels = self._aligner.align(self._aligner.none[None][:0], first, frames)
+        return self._frames(frames, labels, y is not None) if len(frames.ends) else []
 
-    def _frames(self, frames: Frames, labels: np.ndarray | None) -> list[Decisions]:
+    def _frames(self, frames: Frames, labels: np.ndarray | None, drifts: bool) -> list[Decisions]:
         values, ends = to_frames(self.model.front_end, frames.values), frames.ends
-        if self._drift is None or labels is None:
+        if self._drift is None or labels is None or not drifts:
             return [self._decisions(self._judge(values, labels, ends))]
         decisions = []
         for part in self._drift.periods(self._clock, labels):
@@ -262,4 +267,4 @@ class Runtime:
 
     def _no_decisions(self) -> Decisions:
         nothing = np.empty((0, len(self.names)), np.float32)
-        return self._decisions(ranked(np.empty(0, np.int64), nothing))
+        return self._decisions(ranked(self.arena, np.empty(0, np.int64), nothing))

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.model.checks import MAX_ARENA_BYTES
 
 MAGIC, VERSION = b"edgesnnS", 1
 _PREFIX = struct.Struct("<8sII")  # magic, version, the header's length
@@ -43,6 +44,8 @@ def require_state_file(path: Path) -> None:
 
 def read_state(path: Path) -> State:
     require_state_file(path)
+    if path.stat().st_size > MAX_ARENA_BYTES:
+        raise damaged(path, "it is over 2 GiB")
     content = path.read_bytes()
     _, version, header_length = _PREFIX.unpack_from(content)
     body = memoryview(content)[: -_CRC.size]
@@ -55,7 +58,14 @@ def read_state(path: Path) -> State:
         )
     try:
         return _parse(body[_PREFIX.size :], header_length)
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise damaged(path, error) from error
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Scalar = Any  # a number of the model's format, which a Python float would widen
+Value = Any  # a number or an array, in the model's number format
 LIVE, REPLAY = 0, 1  # lanes of neuron state
 
 
@@ -15,12 +15,16 @@ class Synapses(NamedTuple):
 
     weights: np.ndarray  # [fan_in, width]
     bias: np.ndarray  # [width]
+    weight_shift: int  # the three shifts place binary points, in an int8 model
     centre: np.ndarray  # [fan_in], taken off the input in an update
-    step: Scalar  # 0 for frozen weights
+    step: Value  # 0 for frozen weights
+    step_shift: int
+    bias_shift: int
     pre: np.ndarray  # [rows, fan_in + 1]; the last column is the bias's constant input
     post: np.ndarray  # [rows, width]
     mean_scores: np.ndarray  # [outputs], whose error these synapses learn from
     events: np.ndarray  # scratch: which inputs are not silent
+    sums: np.ndarray  # scratch: one row of a product
 
 
 class Neurons(NamedTuple):
@@ -42,20 +46,24 @@ class Neurons(NamedTuple):
 
 class Rule(NamedTuple):
     block: int
-    lambda_pre: Scalar
-    lambda_post: Scalar
-    alpha_pre: Scalar
-    alpha_post: Scalar
-    gain: Scalar
+    lambda_pre: Value
+    lambda_post: Value
+    alpha_pre: Value
+    alpha_post: Value
+    gain: Value
     smoothing: int
     softmax: bool
     outputs: int  # in use; the rest are spare
+    error_limit: Value
+    one: Value
+    no_target: Value
     errors: np.ndarray  # scratch, [block, outputs + spare]
 
 
 class Net(NamedTuple):
     layers: tuple[Neurons, ...]
     readout: Synapses
+    direct: Synapses  # from frames to scores; its weights have no rows if there is no such path
     rule: Rule
     offset: np.ndarray  # [width]: the drift that is taken off each frame
     frames: np.ndarray  # scratch, [span, width]
@@ -76,7 +84,7 @@ class Memory(NamedTuple):
     run_target: np.ndarray  # [regression targets]
     replay_targets: np.ndarray  # scratch, [block, outputs + spare]
     replay_shift: np.ndarray  # scratch, [width]
-    noise: np.ndarray  # a fixed table with unit variance
+    noise: np.ndarray  # a fixed table
     jitter: np.ndarray
     whole: bool  # an example is a whole recording or labelled interval
     settle: int  # frames into a run before its first example

@@ -10,7 +10,7 @@ import torch
 
 from edgesnn.budget import plan
 from edgesnn.model import Decoding, Learning, Model, Network, Rehearsal
-from edgesnn.runtime.primitives import quantise
+from edgesnn.runtime.arithmetic import stored
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import SpikingNetwork
 from edgesnn.training.pretraining import local_gain
@@ -18,12 +18,14 @@ from edgesnn.training.pretraining import local_gain
 _BLOCK = 4
 # Step sizes for a whole replay, times the mean squared length of a layer's centred input.
 _FIRST_STEP, _LATER_STEP, _READOUT_STEP, _READOUT_ONLY_STEP = 0.18, 0.2, 0.08, 1.0
+_DIRECT_STEP = 0.1
 _ONLINE_SHARE, _PAPER_SHARE = 0.3, 0.03  # of those, in stream order
 
 _RAM_TARGET = 59 * 1024  # at int8, which leaves a 64 KiB board its stack and serial buffers
 _LEAST_MEMORY, _ANCHOR_BYTES, _EXAMPLE_BYTES = 8 * 1024, 32 * 1024, 256
 _LEAST_SLOTS, _MOST_SLOTS = 4, 64
 _HISTORY_BYTES, _MOST_HISTORY_BYTES, _LEAST_LOOK_BACK_S = 3 * 1024, 16 * 1024, 3.0
+_LEAD_RANGE = (0.05, 2.0)  # a stranger's lead is not as large as a known person's can be
 _HELD_STEPS = 4  # a frame that sums up a whole window is replayed by holding it this long
 _REPLAY_STEPS_PER_FRAME = 8
 
@@ -38,7 +40,7 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     inputs = [frames[used], *(spikes.cpu().numpy()[used] for spikes in activity.spikes)]
     described = network.describe([x.mean(0) for x in inputs])
 
-    decoding = _decoding(dataset)
+    decoding = _decoding(dataset, activity.scores.cpu().numpy(), labels)
     rehearsal = _rehearsal(dataset, decoding, rng)
     powers = [max(float(x.var(0).sum()), 1.0) for x in inputs]
     learning = _learning(dataset, described, powers, rehearsal, local_gain(dataset, network))
@@ -46,7 +48,7 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     return _with_memory_to_fit(Model(*parts, rehearsal))
 
 
-def _decoding(dataset: Dataset) -> Decoding:
+def _decoding(dataset: Dataset, scores: np.ndarray, labels: np.ndarray) -> Decoding:
     if not dataset.timing.continuous:
         typical, long = np.percentile(dataset.lengths, [50, 99])
         return Decoding(None, typical_frames=int(typical), longest_frames=math.ceil(1.5 * long))
@@ -56,8 +58,17 @@ def _decoding(dataset: Dataset) -> Decoding:
     )
     if dataset.outputs.regression:
         return Decoding(latency, decay=max(0.0, 1 - 4 / frames))
-    # A new class that leads by two nats a frame overtakes the old one within the latency.
-    return Decoding(latency, decay=1 - 1 / (8 * frames), bound=2.0 * (frames - 1))
+    # A new class with half the usual lead still overtakes the old one within the latency.
+    lead = float(np.clip(_usual_lead(scores, labels) / 2, *_LEAD_RANGE))
+    return Decoding(latency, decay=1 - 1 / (8 * frames), bound=lead * (frames - 1))
+
+
+def _usual_lead(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Of the true class over the best other, in nats a frame. `scores` is [time, crops, classes]."""
+    used = (labels >= 0)[..., None]
+    means = (scores * used).sum(0) / np.maximum(used.sum(0), 1)
+    is_true = np.arange(means.shape[1]) == labels.max(0)[:, None]
+    return float(np.median((means * is_true).sum(1) - np.where(is_true, -np.inf, means).max(1)))
 
 
 def _learning(
@@ -71,6 +82,8 @@ def _learning(
         for index, layer in enumerate(network.layers)
     ]
     steps.append(_READOUT_STEP / powers[-1])
+    if network.direct:
+        steps.append(_DIRECT_STEP / powers[0])
     shares = {"rehearsal": 1.0, "online": _ONLINE_SHARE, "paper": _PAPER_SHARE}
     follows_stream = dataset.timing.continuous and not regression
     # A single raw sample says little about a class, so its scores are judged as an average.
@@ -148,7 +161,7 @@ def _anchors(
     lengths = (lasts - firsts + 1)[..., None]
     at = firsts[..., None] + (2 * np.arange(rows) + 1) * lengths // (2 * rows)
     targets = dataset.labels[lasts] if dataset.outputs.regression else np.empty((*lasts.shape, 0))
-    return quantise(dataset.frames[at]), np.nan_to_num(targets).astype(np.float32)
+    return stored(dataset.frames[at]).astype(np.int8), np.nan_to_num(targets).astype(np.float32)
 
 
 def _history(dataset: Dataset, longest_example: int) -> int:

@@ -118,20 +118,33 @@ class Activity(NamedTuple):
 
 
 class SpikingNetwork(nn.Module):
-    """LIF layers in a row, and a linear readout of the last one's spikes."""
+    """LIF layers in a row, and a linear readout of the last one's spikes.
 
-    def __init__(self, layers: Sequence[LIF], outputs: int) -> None:
+    With `direct`, a linear function of the frames is added to the scores, for a regression.
+    """
+
+    def __init__(self, layers: Sequence[LIF], outputs: int, *, direct: bool = False) -> None:
         super().__init__()
         self.stack = nn.ModuleList(layers)
         self.readout = nn.Linear(layers[-1].synapses.out_features, outputs)
+        self.direct = nn.Linear(layers[0].synapses.in_features, outputs) if direct else None
 
     @classmethod
     def dense(
-        cls, inputs: int, hidden: Sequence[int], outputs: int, spare: int = 0, **neuron: Any
+        cls,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        spare: int = 0,
+        *,
+        direct: bool = False,
+        **neuron: Any,
     ) -> SpikingNetwork:
         """`neuron` holds options of `LIF`, for every layer."""
         shapes = pairwise([inputs, *hidden])
-        return cls([LIF(*shape, outputs + spare, **neuron) for shape in shapes], outputs)
+        return cls(
+            [LIF(*shape, outputs + spare, **neuron) for shape in shapes], outputs, direct=direct
+        )
 
     @property
     def layers(self) -> list[LIF]:
@@ -144,24 +157,30 @@ class SpikingNetwork(nn.Module):
             x, layer_state = layer(x, state[index] if state else None)
             spikes.append(x)
             after.append(layer_state)
-        return Activity(self.readout(x), spikes, after)
+        scores = self.readout(x) + self.direct(frames) if self.direct else self.readout(x)
+        return Activity(scores, spikes, after)
 
     def describe(self, means: Sequence[np.ndarray]) -> Network:
         """`means` has the mean of the frames, and then of each layer's spikes."""
         layers = []
         for layer, before, own in zip(self.layers, means, means[1:], strict=False):
             layers.append(layer.describe(np.append(before, own) if layer.recurrent else before))
-        readout = Readout(_array(self.readout.weight.T), _array(self.readout.bias), means[-1])
-        return Network(tuple(layers), readout)
+        direct = _described(self.direct, means[0]) if self.direct else None
+        return Network(tuple(layers), _described(self.readout, means[-1]), direct)
 
     @classmethod
     def from_description(cls, network: Network) -> SpikingNetwork:
-        module = cls([LIF.from_description(layer) for layer in network.layers], network.widths[-1])
-        weights, bias = network.readout.weights, network.readout.bias
-        module.readout.load_state_dict(
-            {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias)}
-        )
+        layers = [LIF.from_description(layer) for layer in network.layers]
+        module = cls(layers, network.widths[-1], direct=network.direct is not None)
+        for linear, part in ((module.readout, network.readout), (module.direct, network.direct)):
+            if linear and part:
+                weight, bias = torch.tensor(part.weights.T), torch.tensor(part.bias)
+                linear.load_state_dict({"weight": weight, "bias": bias})
         return module
+
+
+def _described(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
+    return Readout(_array(linear.weight.T), _array(linear.bias), input_mean)
 
 
 def _per_neuron(value: float, neurons: int) -> nn.Parameter:

@@ -16,7 +16,7 @@ from edgesnn.model.network import Reset
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import Activity, LIFState, SpikingNetwork
 
-_BATCH = 96
+_BATCH, _RIDGE = 96, 3e-3
 _NEURONS_PER_THREAD = 256
 _MOST_STEPS, _LEAST_STEPS = 1200, 150
 _FRAME_BUDGET = 24_000  # steps times frames in a crop, so that long crops get fewer steps
@@ -133,6 +133,7 @@ def _fresh_network(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -
             recipe.hidden,
             len(dataset.outputs.names),
             dataset.outputs.spare,
+            direct=dataset.outputs.regression,
             reset=recipe.reset,
             recurrent=recipe.recurrent,
             current_leak=0.3 if recipe.synaptic_current else None,
@@ -140,7 +141,20 @@ def _fresh_network(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -
     for layer in network.layers:  # time constants from one frame to the longest allowed
         rates = np.geomspace(1, -math.log(_longest_leak(dataset)), len(layer.leak))
         layer.leak.data[:] = torch.from_numpy(np.exp(-rng.permutation(rates)))
+    if network.direct:  # start from the best line, so that spikes only have to add what it lacks
+        network.direct.weight.data[:] = torch.from_numpy(_ridge(dataset))
+        for parameter in (network.direct.bias, *network.readout.parameters()):
+            parameter.data.zero_()
     return network
+
+
+def _ridge(dataset: Dataset) -> np.ndarray:
+    """[targets, width]"""
+    lines = []
+    for target in dataset.labels.T:
+        x, y = dataset.frames[~np.isnan(target)], target[~np.isnan(target)]
+        lines.append(np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ y))
+    return np.array(lines)
 
 
 def _longest_leak(dataset: Dataset) -> float:
