@@ -124,9 +124,14 @@ def _update(synapses: Synapses, tally: np.ndarray, part: int, whole: int) -> Non
 def rest(net: Net, lane: int) -> None:
     """Returns a lane's neurons, and the traces, to zero."""
     for layer in net.layers:
-        for state in (layer.membrane[lane], layer.current[lane], layer.last_spikes[lane]):
-            p.fill(state, 0)
-        for state in (layer.pre_trace, layer.post_trace, layer.synapses.mean_scores):
-            p.fill(state, 0)
+        for values in (
+            layer.membrane[lane],
+            layer.current[lane],
+            layer.pre_trace,
+            layer.post_trace,
+        ):
+            p.fill(values, 0)
+        p.fill(layer.last_spikes[lane], 0)
+        p.fill(layer.synapses.mean_scores, 0)
     p.fill(net.readout.mean_scores, 0)
     p.fill(net.direct.mean_scores, 0)

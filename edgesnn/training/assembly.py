@@ -64,7 +64,7 @@ def _decoding(dataset: Dataset, scores: np.ndarray, labels: np.ndarray) -> Decod
 
 
 def _usual_lead(scores: np.ndarray, labels: np.ndarray) -> float:
-    """Of the true class over the best other, in nats a frame. `scores` is [time, crops, classes]."""
+    """Of the true class over the next, in nats a frame. `scores` is [time, crops, classes]."""
     used = (labels >= 0)[..., None]
     means = (scores * used).sum(0) / np.maximum(used.sum(0), 1)
     is_true = np.arange(means.shape[1]) == labels.max(0)[:, None]

@@ -30,7 +30,7 @@ _GOLDEN = 0x9E3779B1  # 2 ** 32 over the golden ratio
 
 
 @kernel
-def _within(x: Value, limit: int) -> Value:
+def _within(x: Value, limit: Value) -> Value:
     return np.minimum(np.maximum(x, -limit), limit)
 
 
