@@ -14,10 +14,10 @@ from firmware_sim.terminal import Terminal
 
 class SimulatedBoard:
     def __init__(self, bundle: Bundle, flash: Flash, faults: Faults, engine: str = "numpy") -> None:
-        self._bundle, self._flash, self._faults, self._engine = bundle, flash, faults, engine
+        self._bundle, self._flash, self.faults, self._engine = bundle, flash, faults, engine
         self.noise = Noise(faults)
         self.learner = Learner(bundle, flash, engine)
-        self._packets = 0
+        self.packets = 0
 
     def run(self, terminal: Terminal) -> None:
         """Answers hosts until the terminal is stopped."""
@@ -33,10 +33,10 @@ class SimulatedBoard:
         for number, packet in enumerate(_packets_from(terminal)):
             if number == 0:
                 terminal.write(BANNER)
-            self._packets += 1
-            if self._packets == self._faults.power_cut_at:
+            self.packets += 1
+            if self.packets == self.faults.power_cut_at:
                 raise PowerCut
-            if self._packets == self._faults.unplug_at:
+            if self.packets == self.faults.unplug_at:
                 terminal.replug(OFF_S)  # so the request is worked on, and its reply is lost
             responder.receive(self.noise(packet))
 

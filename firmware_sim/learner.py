@@ -70,7 +70,7 @@ class Learner:
         self.runtime = Runtime(
             self._model, engine=self._engine, checksum=self._bundle.checksum, **options
         )
-        self._is_open, self._taken = False, 0  # samples or frames
+        self._is_open = False
         self._slots.load(self._adopt)
 
     def _adopt(self, raw: bytes) -> bool:
@@ -124,27 +124,24 @@ class Learner:
         _require(all(run.label < len(self.runtime.names) for run in given), Refusal.NO_SUCH_CLASS)
         most = hop * (self._reply_room // self._record.itemsize)
         _require(count <= most, Refusal.REPLY_TOO_LONG)
-        self._taken += count
-        reply = b""
+        parts = []
         for infer_only, group in groupby(given, lambda run: run.label == runs.INFER_ONLY):
             alike = list(group)
             values = np.concatenate([run.values for run in alike])
             labels = np.concatenate([run.labels(self._targets) for run in alike])
-            reply += self._records(process(values, None if infer_only else labels))
-        return reply
+            parts.append(process(values, None if infer_only else labels))
+        return b"".join(map(self._records, parts))
 
     def _records(self, decisions: Decisions) -> bytes:
         records = np.empty(len(decisions), self._record)
         back, *fields = self._record.names or ()
-        records[back] = self._taken - 1 - decisions.sample
+        records[back] = self.runtime.samples - 1 - decisions.sample
         for field in fields:
             records[field] = getattr(decisions, field)
         return records.tobytes()
 
     def _end_recording(self) -> bytes:
-        decisions = self.runtime.end_recording()
-        decisions.sample[:] = self._taken - 1  # which `sample` is not in a stream of frames
-        return self._records(decisions)
+        return self._records(self.runtime.end_recording())
 
     def _label_past(self, label: int, begins: int, ends: int) -> None:
         _require(label < len(self.runtime.names), Refusal.NO_SUCH_CLASS)

@@ -19,10 +19,6 @@ class FlashFailed(Exception):
     """It does not hold what was written."""
 
 
-def record_size(state_bytes: int) -> int:
-    return HEADER_BYTES + state_bytes + -state_bytes % FLASH_UNIT
-
-
 class Slots:
     """Slot 0 is the fewest of the flash's first sectors that hold a record, and slot 1 the next."""
 
@@ -31,7 +27,7 @@ class Slots:
         self._sectors: tuple[list[range], list[range]] = ([], [])
         unused = iter(flash.sectors)
         for slot in self._sectors:
-            while sum(map(len, slot)) < record_size(state_bytes):
+            while sum(map(len, slot)) < HEADER_BYTES + state_bytes:
                 slot.append(next(unused))
         self.generation, self._spare = 0, 0
 

@@ -84,12 +84,10 @@ class Board:
         sample_type = bytes([values.itemsize])
         return self._feed(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
 
-    def process_frames(
-        self, frames: np.ndarray, labels_by_frame: ArrayLike | None = None
-    ) -> Decisions:
+    def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
         if frames.dtype != np.int8 or frames.shape[1:] != (self.identity.width,):
             raise EdgeSNNError(f"Frames are int8, shaped [time, {self.identity.width}].")
-        return self._feed(Kind.FRAMES, b"", frames, labels_by_frame, 1)
+        return self._feed(Kind.FRAMES, b"", frames, labels, 1)
 
     def end_recording(self) -> Decisions:
         return self._decisions(self._session.change(Kind.END_RECORDING))

@@ -81,9 +81,11 @@ class Exchange:
                     return message
             if time.monotonic() - alive_at > ports.PATIENCE_S:
                 raise EdgeSNNError(f"{self.port.name}: {self._silence()}")
-            if time.monotonic() >= retry_at:
+            if self.port.gone_for:
+                retry_at = 0  # as soon as it is back
+            elif time.monotonic() >= retry_at:
                 self.port.write(packet)
-                self.resent += self._answered and not self.port.gone_for
+                self.resent += self._answered
                 retry_at = time.monotonic() + wait
 
     def _answers(self, message: Message, kind: Kind) -> bool:

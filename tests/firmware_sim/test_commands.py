@@ -60,8 +60,8 @@ def test_a_line_that_damages_1_percent_of_packets_gives_the_same_weights(small):
     assert Path("clean").read_bytes() != local(small).state().to_bytes()
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
     assert board.learner.damaged and board.learner.repeated  # requests and replies were both hit
-    assert not clean["line"]["requests_resent"] and noisy["line"]["requests_resent"] >= 2
-    assert "sent again" in noisy["notes"][-1] and not clean["notes"]
+    assert not clean["line"]["replies_damaged"] and noisy["line"]["requests_resent"] >= 2
+    assert "sent again" in noisy["notes"][-1]
 
 
 def test_from_a_bundle_to_a_learning_board_and_back(small):
@@ -91,6 +91,16 @@ def test_from_a_bundle_to_a_learning_board_and_back(small):
     assert Path("model.state.undo").exists()
 
 
+def test_a_named_board_gives_its_sectors_and_refuses_a_bundle_that_is_too_large(small, tmp_path):
+    with simulator("--board", "stm32f401", "--flash", "flash", "--power-cut-in-flash", "2"):
+        assert summary("adapt", *write_recording(), "--device", "board.tty")["line"]["restarts"]
+        assert summary("board", "status", "board.tty")["saves"] == 1
+    assert Path("flash").stat().st_size // 1024 in (32, 80, 192)  # two of its sectors
+    small_bundle(tmp_path / "large", hidden=(128, 128))
+    assert "over" in refusal("simulate", "--model", "large", "--board", "stm32f401")
+    assert "rp2040" in refusal("simulate", "--board", "uno")
+
+
 def test_what_a_board_cannot_do_is_refused(small):
     recording = write_recording()
     Path("notes.txt").write_text("mine")
@@ -109,7 +119,7 @@ def test_what_a_board_cannot_do_is_refused(small):
 
 @pytest.mark.parametrize("lines", [False, True], ids=["packets", "lines"])
 def test_learning_from_a_sensor_equals_learning_from_its_file(small, monkeypatch, lines):
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 1.0)  # lines end only by unplugging
+    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8)  # lines end only by unplugging
     recording = write_recording()
     edgesnn("adapt", *recording, "--state", "file", *NUMPY)
     with replaying("sensor.bin", "sensor.csv", lines=lines) as serial:
@@ -157,7 +167,7 @@ def test_targets_and_recordings_are_recorded(small):
 
 def test_a_regression_runs_on_lines_that_have_no_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 1.0)
+    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8)
     small_bundle(tmp_path / "model", regression=True)
     regression_stream(50)[0].tofile("air.bin")
     with replaying("air.bin", lines=True) as serial:

@@ -10,6 +10,7 @@ from builders import labelled_stream
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edgesnn.budget import fit_report
 from edgesnn.errors import EdgeSNNError
 from edgesnn.link.packets import Kind, Message, Parser
 from edgesnn.link.payloads import Refusal
@@ -132,6 +133,7 @@ def test_the_flash_record_is_laid_out_as_the_manual_says(small, states):
     header += struct.pack("<III", len(state), zlib.crc32(state), 0)
     record = header + struct.pack("<I", zlib.crc32(header)) + state
     assert flash.read(0, sum(SECTORS)) == record.ljust(sum(SECTORS), b"\xff")
+    assert fit_report(small.model).record_bytes - len(record) in range(32)
     weights = np.frombuffer(state, "<f4", 3 * 16, offset=64).reshape(3, 16)
     assert struct.unpack_from("<I", state, 24) == (3,)
     np.testing.assert_allclose(weights, small.model.network.layers[0].weights, atol=0.3)

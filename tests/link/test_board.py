@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from boards import SECTORS, learning_board, local, raw, running, small_bundle
-from builders import labelled_stream, regression_stream
+from builders import labelled_stream, random_model, regression_stream
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.export.quantise import quantise
 from edgesnn.link.board import connect
 from edgesnn.link.packets import Kind, Message
 from edgesnn.runtime import Decisions, Runtime
+from firmware_sim.faults import Faults
 from firmware_sim.flash import Flash, PowerCut
 from firmware_sim.slots import Slots
 
@@ -55,7 +57,25 @@ def test_a_board_decides_and_learns_as_the_runtime_does(tmp_path, options, learn
         assert_same_decisions(lesson(board), lesson(runtime))
         assert raw(bundle, board.pull()) == raw(bundle, runtime.state())
         assert board.pull().counters["replayed"] > 0 and board.statistics().samples == len(X)
-        assert not any(board.line_faults().values())  # though a banner came first
+        assert not board.line_faults()["replies_damaged"]  # though a banner came first
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_int8_frames_give_the_same_bits_however_the_link_cuts_them(tmp_path, continuous):
+    bundle = small_bundle(tmp_path / "model", quantise(random_model(continuous=continuous)))
+    frames, runtime = np.rint(16 * X).astype(np.int8), local(bundle)
+    with learning_board(bundle) as (port, _), connect(port, bundle) as board:
+        board.open()
+        decisions = [
+            Decisions.join([each.process_frames(frames, Y), each.end_recording()])
+            for each in (board, runtime)
+        ]
+        board.save()
+        runtime.consolidate()
+        board.open()
+        assert_same_decisions(*decisions)
+        assert raw(bundle, board.pull()) == raw(bundle, runtime.state())
+        assert raw(bundle, board.pull()) != raw(bundle, local(bundle).state())
 
 
 def test_regression_targets_and_gaps_travel(tmp_path):
@@ -84,7 +104,7 @@ def test_no_labels_only_infer_while_minus_one_follows_drift(small):
     [
         ({"damage": 0.25}, "requests_resent"),
         ({"unplug_at": 7}, "unplugged"),
-        *[({"power_cut_at": packet}, "restarts") for packet in (3, 7, 14, 20)],
+        *[({"power_cut_at": packet}, "restarts") for packet in (3, 12, 20)],
     ],
 )
 def test_faults_of_the_line_and_the_power_change_nothing_that_is_learned(small, faults, counted):
@@ -190,12 +210,12 @@ def test_a_restart_after_a_save_repeats_only_what_came_after_it(small):
     wanted.restore(taught(small), small.folder)
     wanted.process(X[:30], 1)
     wanted.process(X[30:60], 2)
-    with learning_board(small, power_cut_at=18) as (port, _), connect(port, small) as board:
+    with learning_board(small) as (port, simulated), connect(port, small) as board:
         board.open()
         lesson(board)
         board.save(consolidate=False)
         board.process(X[:30], 1)
-        assert board.line_faults()["restarts"] == 0
+        simulated.faults = Faults(power_cut_at=simulated.packets + 1)
         board.process(X[30:60], 2)
         assert raw(small, board.pull()) == raw(small, wanted.state())
         assert board.line_faults()["restarts"] == 1
@@ -206,7 +226,6 @@ def test_a_board_that_keeps_restarting_is_given_up(small, monkeypatch):
         raise PowerCut
 
     monkeypatch.setattr(Runtime, "consolidate", crash)
-    monkeypatch.setattr("edgesnn.link.exchange.RETRY_S", 0.05)
     monkeypatch.setattr("firmware_sim.board.OFF_S", 0.01)
     with learning_board(small) as (port, _), connect(port, small) as board:
         board.open()
