@@ -14,6 +14,7 @@ from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.views import Memory
 
 LIVE_RUN, LATE_RUN = 0, 1
+NEWEST = 0  # the slot that always holds a regression's latest example
 _RAREST_ADMISSION = 16  # however long a run lasts, one example in this many is kept
 
 
@@ -47,12 +48,13 @@ def harvest(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int) 
 
 @kernel
 def close_run(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int) -> None:
-    """A run too short to have given an example gives one now."""
+    """A run too short to have given an example gives one now, unless another class is in it."""
     run = memory.runs[which]
     if run["label"] < 0:
         return
     length = run["last"] - run["first"] + 1
-    if length <= memory.settle:
+    follows_another = run["first"] == run["earliest"] > tally[0]["recording_start"]
+    if length <= memory.settle and (memory.whole or not follows_another):
         is_utterance = memory.whole and length > memory.span // 4  # as opposed to a mere mark
         keep(
             memory,
@@ -68,19 +70,27 @@ def close_run(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int
 def keep(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int, first: int) -> None:
     """Offers the frames from `first` to the end of the run to its class's reservoir."""
     run = memory.runs[which]
-    group, last = run["label"], run["last"]
-    _, slots, rows, _ = memory.examples.shape
+    group, slots = run["label"], memory.examples.shape[1]
+    first = max(first, tally[0]["recording_start"], run["last"] + 1 - memory.longest)
     memory.offered[group] = min(memory.offered[group] + 1, slots * _RAREST_ADMISSION)
     slot = int(memory.filled[group])
     if slot < slots:
         memory.filled[group] += 1
     else:
         slot = draw(tally, max(slots, int(memory.offered[group])))
-        if slot >= slots:
-            return
-    first = max(first, tally[0]["recording_start"], last + 1 - memory.longest)
+    if slot < slots:
+        _cut(memory, history, first, run["last"], group, slot)
+    if len(memory.run_target):  # a regression; `replay.rehearse` says why it differs
+        _cut(memory, history, first, run["last"], group, NEWEST)
+        tally[0]["due"] = min(tally[0]["due"] + 2, memory.replays)
+    elif slot < slots:
+        tally[0]["due"] = memory.replays
+
+
+@kernel
+def _cut(memory: Memory, history: np.ndarray, first: int, last: int, group: int, slot: int) -> None:
+    rows = memory.examples.shape[2]
     for row in range(rows):
         frame = first + (2 * row + 1) * (last - first + 1) // (2 * rows)
         p.copy(history[frame % len(history)], memory.examples[group, slot, row])
     p.copy(memory.run_target, memory.example_targets[group, slot])
-    tally[0]["due"] = memory.replays

@@ -6,43 +6,65 @@ import numpy as np
 
 from edgesnn.runtime import primitives as p
 from edgesnn.runtime.chance import draw
+from edgesnn.runtime.examples import NEWEST
 from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.tess import forward, gather, rest, update
 from edgesnn.runtime.views import REPLAY, Memory, Net
 
-_LEAST_JITTER = 77  # 256ths of the full amount, before any class has been shown
+_FULL = 256
+_LEAST_JITTER = 77  # of the full amount, before any class has been shown
+_OLDER_SHARE = 4  # an older reading gets one part in this many of the step size
 
 
 @kernel
 def rehearse(net: Net, memory: Memory, most: int) -> None:
-    """Makes up to `most` of the replays that are due. The step size falls with their number."""
-    tally = net.tally[0]
-    groups = net.rule.outputs if net.rule.softmax else 1
+    """Makes up to `most` of the replays that are due.
+
+    For classes, the step size falls with the number that is left. A regression has to track a
+    drifting sensor, which old readings would hold back: each new reading is replayed once, and
+    then an older one with a smaller step.
+    """
+    tally, softmax = net.tally[0], net.rule.softmax
+    groups = net.rule.outputs if softmax else 1
     shown = 0
     for group in range(groups):
         shown += memory.filled[group] > 0
     # Jitter widens a class's territory, which is fair only as far as the others are there too.
-    jitter = _LEAST_JITTER + (256 - _LEAST_JITTER) * shown // groups
+    # Those that are not there hold their ground with the full amount.
+    shown_jitter = _LEAST_JITTER + (_FULL - _LEAST_JITTER) * shown // groups
 
     for _ in range(min(most, tally["due"])):
-        group = tally["replayed"] % groups
+        group, newest = tally["replayed"] % groups, not softmax and tally["due"] % 2 == 0
         filled, has_anchors = int(memory.filled[group]), group < len(memory.anchors)
-        if has_anchors and (filled == 0 or draw(net.tally, 256) < memory.anchor_share):
+        jitter = shown_jitter if filled else _FULL
+        pace = (tally["due"], memory.replays) if softmax else (1, 1 if newest else _OLDER_SHARE)
+        if (
+            has_anchors
+            and not newest
+            and (not filled or draw(net.tally, _FULL) < memory.anchor_share)
+        ):
             slot = draw(net.tally, memory.anchors.shape[1])
             example, target = memory.anchors[group, slot], memory.anchor_targets[group, slot]
-            _replay(net, memory, example, group, target, jitter)
+            _replay(net, memory, example, group, target, jitter, pace)
         elif filled:
-            slot = draw(net.tally, filled)
+            slot = NEWEST if newest else draw(net.tally, filled)
             example, target = memory.examples[group, slot], memory.example_targets[group, slot]
-            _replay(net, memory, example, group, target, jitter)
+            _replay(net, memory, example, group, target, jitter, pace)
         tally["due"] -= 1
         tally["replayed"] += 1
 
 
 @kernel
 def _replay(
-    net: Net, memory: Memory, example: np.ndarray, label: int, target: np.ndarray, jitter: int
+    net: Net,
+    memory: Memory,
+    example: np.ndarray,
+    label: int,
+    target: np.ndarray,
+    jitter: int,
+    pace: tuple[int, int],
 ) -> None:
+    """`pace` is the share of the step size, as a part and a whole."""
     width = len(memory.jitter)
     start = draw(net.tally, len(memory.noise) - width)
     sign = 2 * draw(net.tally, 2) - 1
@@ -63,4 +85,4 @@ def _replay(
         forward(net, REPLAY, count, scores)
         gather(net, scores, targets, 0, first)
         if first + count > memory.warm_up:
-            update(net, net.tally[0]["due"], memory.replays)
+            update(net, pace[0], pace[1])

@@ -13,17 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgesnn.model.network import Reset
+from edgesnn.training.augmentation import augmented
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import Activity, LIFState, SpikingNetwork
 
-_BATCH, _RIDGE = 96, 3e-3
+_BATCH = 96
 _NEURONS_PER_THREAD = 256
 _MOST_STEPS, _LEAST_STEPS = 1200, 150
 _FRAME_BUDGET = 24_000  # steps times frames in a crop, so that long crops get fewer steps
 _PEAK_RATE, _WEIGHT_DECAY = 5e-3, 0.05
 _LOCAL_WEIGHT, _FIRING_WEIGHT = 0.2, 0.3
-_NOISE = 0.5  # of the spread within one person's class
-_SHIFT = 0.4  # of the spread between people
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,8 @@ def _pretrain(dataset: Dataset, recipe: Recipe, on_step: Callable[[float], None]
     state = None
     for _ in range(steps):
         frames, labels = dataset.batch(_BATCH, rng)
-        activity = network(torch.from_numpy(_augmented(frames, dataset, rng)).to(device), state)
+        frames, labels = augmented(frames, labels, dataset, rng)
+        activity = network(torch.from_numpy(frames).to(device), state)
         loss = tess_loss(network, activity, torch.from_numpy(labels).to(device), dataset)
         optimiser.zero_grad()
         loss.backward()
@@ -142,19 +142,10 @@ def _fresh_network(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -
         rates = np.geomspace(1, -math.log(_longest_leak(dataset)), len(layer.leak))
         layer.leak.data[:] = torch.from_numpy(np.exp(-rng.permutation(rates)))
     if network.direct:  # start from the best line, so that spikes only have to add what it lacks
-        network.direct.weight.data[:] = torch.from_numpy(_ridge(dataset))
+        network.direct.weight.data[:] = torch.from_numpy(dataset.line.weights.T)
         for parameter in (network.direct.bias, *network.readout.parameters()):
             parameter.data.zero_()
     return network
-
-
-def _ridge(dataset: Dataset) -> np.ndarray:
-    """[targets, width]"""
-    lines = []
-    for target in dataset.labels.T:
-        x, y = dataset.frames[~np.isnan(target)], target[~np.isnan(target)]
-        lines.append(np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ y))
-    return np.array(lines)
 
 
 def _longest_leak(dataset: Dataset) -> float:
@@ -169,18 +160,6 @@ def _keep_in_range(network: SpikingNetwork, longest_leak: float) -> None:
         for leak in (layer.leak, layer.current_leak):
             if leak is not None:
                 leak.clamp_(0, longest_leak)
-
-
-def _augmented(frames: np.ndarray, dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """Adds noise, half of it steady through a crop, and makes each crop a stranger's."""
-    if dataset.outputs.regression:  # noise on the input would bias the fit towards the mean
-        return frames
-    _, size, width = frames.shape
-    steady, changing = (rng.standard_normal(s, np.float32) for s in ((size, width), frames.shape))
-    noise = (steady + changing) * (dataset.within_spread * _NOISE / math.sqrt(2))
-    mixture = rng.standard_normal((size, len(dataset.deviations)), np.float32)
-    shift = torch.from_numpy(mixture) @ torch.from_numpy(dataset.deviations)  # on torch's threads
-    return frames + noise + shift.numpy() * (_SHIFT / math.sqrt(len(dataset.deviations)))
 
 
 def _carried(state: list[LIFState]) -> list[LIFState]:
