@@ -15,7 +15,8 @@ from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.decoders import Verdicts
 
 _PERIOD = 32  # frames between reviews, counted from the start of the stream
-_NO_TRUST, _FULL_TRUST = 0.55, 0.75  # balance: how much of an even share of votes classes have
+_NO_TRUST, _FULL_TRUST = 0.5, 0.7  # balance: how much of an even share of votes classes have
+_SLACK = 0.02  # of balance, within which it counts as the episode's best
 _LEAST_FRAMES_PER_CLASS = 16
 _EPISODE_PER_CLASS_S, _LEAST_EPISODE_PER_CLASS = 30, 256  # the second is in frames
 _FRAMES, _BEST_BALANCE = 0, 1
@@ -73,11 +74,12 @@ class Drift:
         shares = votes / votes.sum()
         balance = float(np.minimum(shares, 1 / classes).sum())
         # Only the episode's best balance counts, or a class that lingers would drag the mean.
-        if balance > _NO_TRUST and balance >= self._progress[_BEST_BALANCE]:
-            self._progress[_BEST_BALANCE] = balance
+        best = self._progress[_BEST_BALANCE]
+        if balance > _NO_TRUST and balance >= best - _SLACK:
+            self._progress[_BEST_BALANCE] = max(balance, best)
             trust = min(1.0, (balance - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST))
             # The true mix of classes lies between an even one and the one that was decided.
-            expected = (shares + 1 / classes) / 2 @ self._class_means(classes)
+            expected = (shares + 3 / classes) / 4 @ self._class_means(classes)
             seen = self._total / frames - expected
             self._offset[:] = self._base + trust * (seen - self._base)
         if frames >= self._episode_per_class * classes:

@@ -18,7 +18,7 @@ from edgesnn.training.pretraining import local_gain
 _BLOCK = 4
 # Step sizes for a whole replay, times the mean squared length of a layer's centred input.
 _FIRST_STEP, _LATER_STEP, _READOUT_STEP, _READOUT_ONLY_STEP = 0.18, 0.2, 0.08, 1.0
-_DIRECT_STEP = 0.1
+_DIRECT_STEP, _REGRESSION_LAYER_SHARE = 0.1, 0.03
 _ONLINE_SHARE, _PAPER_SHARE = 0.3, 0.03  # of those, in stream order
 
 _RAM_TARGET = 59 * 1024  # at int8, which leaves a 64 KiB board its stack and serial buffers
@@ -81,6 +81,8 @@ def _learning(
         / (powers[index] + (0 if layer.recurrent is None else powers[index + 1]))
         for index, layer in enumerate(network.layers)
     ]
+    if regression:  # B o is a coarse estimate of a target, so its errors are mostly noise
+        steps = [_REGRESSION_LAYER_SHARE * step for step in steps]
     steps.append(_READOUT_STEP / powers[-1])
     if network.direct:
         steps.append(_DIRECT_STEP / powers[0])
@@ -92,7 +94,9 @@ def _learning(
         step_sizes={
             rule: tuple(share * step / taught for step in steps) for rule, share in shares.items()
         },
-        readout_only_step=_READOUT_ONLY_STEP / powers[-1] / taught,
+        readout_only_step=(_READOUT_STEP if regression else _READOUT_ONLY_STEP)
+        / powers[-1]
+        / taught,
         block=_BLOCK,
         t_l=_frames_until_pure(dataset, rehearsal.span) if follows_stream else 0,
         gain=gain,

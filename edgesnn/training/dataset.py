@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,13 @@ from edgesnn.training.timing import Timing, choose_timing, is_labelled
 from edgesnn.training.whitening import fit_front_end, group_means
 
 _PIECE = 1 << 14  # samples framed at once
+_RIDGE = 3e-3
 _SHORTEST_CROP, _LONGEST_CROP = 6, 192  # frames
+
+
+class Line(NamedTuple):
+    weights: np.ndarray  # [width, targets]
+    explained: float  # the share of the targets' variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +56,17 @@ class Dataset:
         if self.timing.continuous:
             return int(np.clip(self.gathering_frames, _SHORTEST_CROP, _LONGEST_CROP))
         return int(min(np.ceil(np.percentile(self.lengths, 95)), _LONGEST_CROP))
+
+    @cached_property
+    def line(self) -> Line:
+        """A regression's ridge fit from a frame to its targets."""
+        weights, residuals = [], []
+        for target in self.labels.T:
+            x, y = self.frames[~np.isnan(target)], target[~np.isnan(target)]
+            ridge = (1 + _RIDGE * len(x)) * np.eye(x.shape[1])
+            weights.append(np.linalg.solve(x.T @ x + ridge, x.T @ y))
+            residuals.append(np.var(y - x @ weights[-1]) if len(y) else 1)
+        return Line(np.array(weights, np.float32).T, max(0.0, 1 - float(np.mean(residuals))))
 
     def batch(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Crops with every class equally likely: frames [time, size, width] and their labels.
