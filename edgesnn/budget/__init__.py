@@ -1,5 +1,20 @@
-"""How much memory a model needs, buffer by buffer."""
+"""How much memory a model needs, buffer by buffer, and how it is made to fit a board."""
 
+from edgesnn.budget.boards import BOARDS, Board, board_named, ram_budget
+from edgesnn.budget.fit import Fit, fit_report
 from edgesnn.budget.plan import Buffer, Plan, plan
+from edgesnn.budget.planner import Fitted, fit_to
 
-__all__ = ["Buffer", "Plan", "plan"]
+__all__ = [
+    "BOARDS",
+    "Board",
+    "Buffer",
+    "Fit",
+    "Fitted",
+    "Plan",
+    "board_named",
+    "fit_report",
+    "fit_to",
+    "plan",
+    "ram_budget",
+]

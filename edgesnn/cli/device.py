@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import board, options, text
+from edgesnn.cli import board, fitting, options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
@@ -210,14 +210,25 @@ def bench(model: Path, engine: str, rate: float | None, seconds: float, as_json:
 @click.command()
 @click.argument("model", type=options.PATH, default="model")
 @options.state
+@fitting.options
 @options.as_json
-def inspect(model: Path, state: Path | None, as_json: bool) -> None:
+def inspect(
+    model: Path,
+    state: Path | None,
+    precision: str | None,
+    budget: int | None,
+    board_name: str | None,
+    save_every: float,
+    as_json: bool,
+) -> None:
     """Describe a bundle, its memory plan and its learned state."""
     from edgesnn.jobs.inspection import describe
     from edgesnn.runtime import load
 
     _require_existing(state)
-    text.show(describe(load(model, state, "numpy")), text.described, as_json)
+    target = fitting.board_for(budget, board_name)
+    summary = describe(load(model, state, "numpy"), precision, target, save_every)
+    text.show(summary, text.described, as_json)
 
 
 @click.command()

@@ -53,11 +53,19 @@ def checked(s: Summary) -> Lines:
 
 
 def exported(s: Summary) -> Lines:
-    yield _row("Exported", f"{_shape(s)} to {s['bundle']}; it learns in {_kib(s['arena_bytes'])}")
+    what = f"{_shape(s)} at {s['plan']['precision']}"
+    yield _row("Exported", f"{what} to {s['bundle']}; it learns in {_kib(s['ram_bytes'])}")
     for name, share in s["agreement"].items():
-        yield _row("Verified", f"{name} agrees at each step, and on {share:.1%} of decisions")
+        if name == "onnxruntime" and s["plan"]["precision"] == "int8":
+            yield _row("Verified", f"{name} gives the runtime's bits")
+        else:
+            yield _row("Verified", f"{name} agrees at each step, and on {share:.1%} of decisions")
+    for index, rate in enumerate(s["firing"]):
+        yield _row(f"Layer {index}", f"fires {rate['int8']:.1%}; {rate['float32']:.1%} at float32")
     if aside := s["set_aside"]:
         yield _row("Set aside", f"the earlier bundle as {aside}, and any state as {aside}.state")
+    if s["board"]:
+        yield from _memory(s)
 
 
 def adapted(s: Summary) -> Lines:
@@ -134,9 +142,10 @@ def described(s: Summary) -> Lines:
     if s["channel_names"]:
         yield _row("", ", ".join(s["channel_names"]))
     yield _row("Frames", f"one every {s['hop']} samples, from windows of {s['window']}")
-    yield _row("Network", f"{_shape(s)}, {s['weights']:,} weights")
+    yield _row("Network", f"{_shape(s)}, {s['weights']:,} {s['precision']} weights")
     for index, layer in enumerate(s["layers"]):
         extras = [key.replace("_", " ") for key in ("recurrent", "synaptic_current") if layer[key]]
+        extras += ["frozen"] * (index in s["frozen_layers"])
         facts = [f"reset: {layer['reset']}", *extras, f"leak {layer['mean_leak']:.2f}"]
         facts += [f"threshold {layer['mean_threshold']:.2f}", f"firing {layer['firing_rate']:.0%}"]
         yield _row(f"Layer {index}", ", ".join(facts))
@@ -152,13 +161,33 @@ def described(s: Summary) -> Lines:
         yield _row("State", f"{state['path']}: {examples} examples, {state['replays']:,} replays")
     else:
         yield _row("State", "none: the model is as pretrained")
-    sizes = {role: list(both.values()) for role, both in s["memory"].items()}
-    sizes["total"] = [sum(column) for column in zip(*sizes.values(), strict=True)]
+    yield from _memory(s)
+
+
+def _memory(s: Summary) -> Lines:
+    for title, key in (("RAM", "memory"), ("Flash", "flash")):
+        sizes = {role: list(both.values()) for role, both in s[key].items()}
+        sizes["total"] = [sum(column) for column in zip(*sizes.values(), strict=True)]
+        header = [f"{title} at {s['plan']['precision']}, bytes", "inference", "learning"]
+        yield ""
+        yield from _table(header, [[role, *map("{:,}".format, n)] for role, n in sizes.items()])
     yield ""
-    yield from _table(
-        ["RAM", "inference", "learning"], [[r, *map(_kib, n)] for r, n in sizes.items()]
-    )
-    yield "These are the model's buffers. The Python interpreter comes on top."
+    if board := s["board"]:
+        used = f"{s['ram_bytes']:,} of {board['ram']:,} bytes of RAM"
+        yield _row("Fits", f"{board['name']}, in {used}")
+        yield _row("Gives up", "; ".join(s["plan"]["given_up"]) or "nothing")
+    if sectors := s["sectors"]:
+        program, *slots = map(_run, (sectors["program"], *sectors["slots"]))
+        vectors = ", with its vector table in 0" if sectors["program"][0] else ""
+        yield _row("Sectors", f"program: {program}{vectors}; saved states: {' and '.join(slots)}")
+    days = s["flash_life_days"]
+    life = f"{days / 365.25:,.1f} years" if days > 1000 else f"{days:,.1f} days"
+    yield _row("Flash life", f"{life}, at a save every {s['save_every_s']:g} s (--save-every)")
+    yield "On a Raspberry Pi, this counts the model's buffers, and not the Python interpreter."
+
+
+def _run(numbers: list[int]) -> str:
+    return f"{numbers[0]}-{numbers[-1]}" if len(numbers) > 1 else str(numbers[0])
 
 
 def demonstrated(s: Summary) -> Lines:

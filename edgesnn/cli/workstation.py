@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import options, text
+from edgesnn.cli import fitting, options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
@@ -116,19 +116,30 @@ def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> Recordings:
 @click.argument("source", type=options.PATH, default="model.pt", metavar="[CHECKPOINT | BUNDLE]")
 @click.option("--out", type=options.PATH, default="model", show_default=True)
 @click.option("--state", type=options.PATH, help="Build this learned state into the bundle.")
-@click.option("--precision", type=click.Choice(["float32"]), default="float32", expose_value=False)
+@fitting.options
 @click.option("--format", type=click.Choice(["onnx"]), default="onnx", expose_value=False)
 @options.as_json
-def export(source: Path, out: Path, state: Path | None, as_json: bool) -> None:
+def export(
+    source: Path,
+    out: Path,
+    state: Path | None,
+    precision: str | None,
+    budget: int | None,
+    board_name: str | None,
+    save_every: float,
+    as_json: bool,
+) -> None:
     """Write a bundle for the device, and verify it."""
-    from edgesnn.budget import plan
     from edgesnn.export import export
+    from edgesnn.jobs.inspection import describe_memory
 
-    exported = export(source, out, state=state)
+    board = fitting.board_for(budget, board_name)
+    exported = export(source, out, state=state, precision=precision, board=board)
     summary = {
         "bundle": str(out),
         "widths": exported.model.network.widths,
-        "arena_bytes": plan(exported.model).nbytes,
+        **describe_memory(exported.fitted, save_every),
+        "firing": exported.firing,
         "agreement": exported.agreement,
         "set_aside": str(exported.set_aside) if exported.set_aside else None,
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnxruntime
 
-from edgesnn.export.graph import state_names
+from edgesnn.export.graph import STATE_FORMATS, state_names
 from edgesnn.model import Model, Network
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.engines import choose_engine
@@ -38,14 +38,21 @@ class RuntimeBackend:
         )
 
     def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        code, bias = self._arena.encoding, self._net.readout.bias
         views = {key: self._arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
         for key, view in views.items():
-            view[:] = state[key]
-        scores = np.empty((len(frames), len(self._net.readout.bias)), np.float32)
+            bits, limit = STATE_FORMATS[key[1]]
+            view[:] = code.encode(state[key], bits, view.dtype.type, limit)
+        scores = np.empty((len(frames), len(bias)), bias.dtype)
         self._engine.infer(self._net, frames, scores)
-        return scores[:, : self._net.rule.outputs], {
-            key: view.copy() for key, view in views.items()
+        after = {
+            key: code.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
         }
+        return code.decode(scores[:, : self._net.rule.outputs]), after
+
+    def firing(self) -> list[float]:
+        """For each layer, the share of its neurons that fired at the last frame."""
+        return [float(np.mean(layer.last_spikes[LIVE] != 0)) for layer in self._net.layers]
 
     def distances_to_threshold(self) -> list[np.ndarray]:
         """For each layer, after a call with a single frame."""

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from edgesnn.budget import Board, Fitted, fit_to
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.agreement import compare, sample_frames
-from edgesnn.export.backends import onnx_backend, torch_backend
+from edgesnn.export.agreement import compare, compare_firing, sample_frames
+from edgesnn.export.backends import Backend, onnx_backend, torch_backend
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
+from edgesnn.export.quantise import at_precision
 from edgesnn.model import Model
 from edgesnn.model.bundle import GRAPH, checksum_of, read_bundle, write_bundle
 from edgesnn.runtime import Runtime
@@ -26,9 +28,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Exported:
     folder: Path
-    model: Model
+    fitted: Fitted  # the model as it was written, its memory, and what it gave up
     agreement: dict[str, float]  # for each backend, its share of decisions equal to the runtime's
     set_aside: Path | None  # an earlier bundle that had learned state
+    firing: list[dict[str, float]]  # each layer's rate by precision, if it was quantised here
+
+    @property
+    def model(self) -> Model:
+        return self.fitted.model
 
 
 def export(
@@ -36,12 +43,15 @@ def export(
     out: str | Path = "model",
     *,
     state: str | Path | None = None,
+    precision: str | None = None,
+    board: Board | None = None,
     network: SpikingNetwork | None = None,
 ) -> Exported:
     """Writes a bundle from a model, a checkpoint or another bundle, once it has been verified.
 
-    With `state`, what was learned there is built in. `network` is the PyTorch module that a
-    model came from, to be compared with it.
+    With `state`, what was learned there is built in. `precision` is by default the source's own.
+    With `board`, the model is made to fit it. `network` is the PyTorch module that a model came
+    from, to be compared with it.
     """
     out = Path(out)
     earlier_bundle(out)
@@ -52,18 +62,25 @@ def export(
         runtime.restore(read_state(Path(state)), Path(state))
         runtime.consolidate()
         model = runtime.adapted_model()
+    fitted = fit_to(at_precision(model, precision), board)
     if from_checkpoint:
         from edgesnn.training import SpikingNetwork
 
         network = SpikingNetwork.from_description(model.network)
+    agreement = {}
+    if network is not None:
+        agreement["PyTorch"] = _verify(model, "PyTorch", torch_backend(network))
+    firing = (
+        compare_firing(model, fitted.model) if fitted.model.precision != model.precision else []
+    )
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".edgesnn-", dir=out.resolve().parent) as scratch:
         staged = Path(scratch)
-        write_bundle(staged, model, build_graph(model.network))
-        agreement = _verify(staged, network)
+        write_bundle(staged, fitted.model, build_graph(fitted.model.network))
+        agreement["onnxruntime"] = _verify_bundle(staged)
         set_aside = place(staged, out, keep_earlier=state is not None)
-    return Exported(out, model, agreement, set_aside)
+    return Exported(out, fitted, agreement, set_aside, firing)
 
 
 def _read(source: Model | str | Path) -> tuple[Model, str]:
@@ -79,12 +96,11 @@ def _read(source: Model | str | Path) -> tuple[Model, str]:
     return _read(load_checkpoint(source))
 
 
-def _verify(folder: Path, network: SpikingNetwork | None) -> dict[str, float]:
-    """On the bundle as it is read back from disk."""
-    model = read_bundle(folder).model
+def _verify_bundle(folder: Path) -> float:
+    """As it is read back from disk."""
     onnx.checker.check_model(folder / GRAPH, full_check=True)
-    backends = {"onnxruntime": onnx_backend(folder / GRAPH)}
-    if network is not None:
-        backends["PyTorch"] = torch_backend(network)
-    frames = sample_frames(model)
-    return {name: compare(model, name, backend, frames) for name, backend in backends.items()}
+    return _verify(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))
+
+
+def _verify(model: Model, name: str, backend: Backend) -> float:
+    return compare(model, name, backend, sample_frames(model))

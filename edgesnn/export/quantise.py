@@ -23,6 +23,18 @@ _HEADROOM = 1.2  # for weights to grow in learning
 _CODE = Integers()
 
 
+def at_precision(model: Model, precision: str | None) -> Model:
+    """None keeps the model's own."""
+    if precision in (None, model.precision):
+        return model
+    if precision != "int8":
+        raise EdgeSNNError(
+            f"A model of {model.precision} cannot become {precision}. Only float32 converts, to "
+            "int8, so start from the checkpoint or a float32 bundle."
+        )
+    return quantise(model)
+
+
 def quantise(model: Model) -> Model:
     """Weights become int8, and the other parameters move to the nearest fixed-point number."""
     if model.precision == "int8":

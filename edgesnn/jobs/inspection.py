@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from edgesnn.budget import plan
+from edgesnn.budget import Board, Fitted, fit_to, plan
+from edgesnn.budget.firmware import Sizes
 from edgesnn.model import Layer
 from edgesnn.runtime import Runtime
 
 
-def describe(runtime: Runtime) -> dict[str, Any]:
+def describe(
+    runtime: Runtime, precision: str | None, board: Board | None, save_every_s: float
+) -> dict[str, Any]:
+    """The bundle as it is, and the memory of what `export` would make of it with these options."""
     model, layers = runtime.model, runtime.model.network.layers
+    fitted = fit_to(model, board, precision)
     signal, front_end = model.signal, model.front_end
     rates = [following.input_mean for following in model.network.receivers]
     return {
         "checksum": runtime.checksum,
+        "precision": model.precision,
+        "frozen_layers": model.learning.frozen_layers,
         "sensor": signal.sensor,
         "channels": signal.channels,
         "channel_names": signal.channel_names,
@@ -27,21 +34,43 @@ def describe(runtime: Runtime) -> dict[str, Any]:
         "hop": front_end.hop,
         "widths": model.network.widths,
         "layers": list(map(_layer, layers, rates)),
-        "weights": sum(x.fan_in * x.neurons for x in layers) + model.network.readout.weights.size,
+        "weights": sum(len(x.input_mean) * len(x.bias) for x in model.network.parts.values()),
         "regression": model.outputs.regression,
         "outputs": runtime.names,
         "spare_classes": model.outputs.slots - len(runtime.names),
         "latency": model.decoding.latency,
         "look_back": model.look_back,
         "examples_per_class": model.rehearsal.slots,
-        "memory": {
-            role: {"inference": inferring, "learning": learning}
-            for role, (inferring, learning) in runtime.arena.plan.by_role().items()
-        },
-        "arena_bytes": runtime.arena.plan.nbytes,
+        **describe_memory(fitted, save_every_s),
         "arena_bytes_at_int8": plan(model, "int8").nbytes,
         "state": _state(runtime),
     }
+
+
+def describe_memory(fitted: Fitted, save_every_s: float) -> dict[str, Any]:
+    model, fit = fitted.model, fitted.fit
+    board, layout = fit.board, fit.layout
+    return {
+        "plan": {
+            "precision": fit.precision,
+            "examples_per_class": model.rehearsal.slots,
+            "frozen_layers": model.learning.frozen_layers,
+            "given_up": fitted.given_up,
+        },
+        "board": board and {"name": board.name, "ram": board.ram, "flash": board.flash or None},
+        "memory": _by_role(fit.ram),
+        "arena_bytes": plan(model, fit.precision).nbytes,
+        "ram_bytes": fit.ram_bytes,
+        "flash": _by_role(fit.flash),
+        "sectors": layout
+        and {"program": list(layout.program), "slots": [list(slot) for slot in layout.slots]},
+        "save_every_s": save_every_s,
+        "flash_life_days": fit.flash_life_days(save_every_s),
+    }
+
+
+def _by_role(sizes: Sizes) -> dict[str, dict[str, int]]:
+    return {role: {"inference": both[0], "learning": both[1]} for role, both in sizes.items()}
 
 
 def _layer(layer: Layer, rates: np.ndarray) -> dict[str, Any]:

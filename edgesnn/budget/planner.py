@@ -1,0 +1,94 @@
+"""Makes a model fit a board, by giving up as little of its learning as it can."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from edgesnn.budget.boards import BOARDS, KIB, Board
+from edgesnn.budget.fit import Fit, fit_report
+from edgesnn.errors import EdgeSNNError
+from edgesnn.model import Model
+
+_FEW_SLOTS = 4  # below this many examples a class, freezing a layer comes first
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    fit: Fit
+    given_up: tuple[str, ...] = ()
+
+
+def fit_to(model: Model, board: Board | None, precision: str | None = None) -> Fitted:
+    """Shrinks the rehearsal memory, and then freezes layers. Nothing ever grows.
+
+    `precision` is the one to plan for, and by default the model's own.
+    """
+    whole = fit_report(model, board, precision)
+    if board is None or whole.shortfall is None:
+        return Fitted(model, whole)
+    precision = whole.precision
+    for frozen, least_slots in _concessions(model):
+        if fitted := _most_slots(_frozen(model, frozen), least_slots, board, precision):
+            return Fitted(
+                fitted, fit_report(fitted, board, precision), _losses(model, fitted, board)
+            )
+    smallest = _with_slots(_frozen(model, tuple(range(len(model.network.layers)))), 1)
+    raise EdgeSNNError(
+        f"The model does not fit {board.name} at {precision}. Even with every layer frozen and the "
+        f"least rehearsal, {fit_report(smallest, board, precision).shortfall}. "
+        f"What would fit: {'; '.join(_ways_out(model, smallest, board, precision))}."
+    )
+
+
+def _concessions(model: Model) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Frozen layers and the fewest slots, mildest first. The largest layer frees the most."""
+    layers, frozen = model.network.layers, set(model.learning.frozen_layers)
+    few = min(_FEW_SLOTS, model.rehearsal.slots)
+    learning = [index for index in range(len(layers)) if index not in frozen]
+    for index in sorted(learning, key=lambda i: -layers[i].fan_in * layers[i].neurons):
+        yield tuple(sorted(frozen)), few
+        frozen.add(index)
+    yield tuple(sorted(frozen)), 1
+
+
+def _most_slots(model: Model, least: int, board: Board, precision: str) -> Model | None:
+    choices = range(model.rehearsal.slots, least - 1, -1)
+    at = bisect_left(choices, True, key=lambda n: _fits(_with_slots(model, n), board, precision))
+    return _with_slots(model, choices[at]) if at < len(choices) else None
+
+
+def _frozen(model: Model, layers: tuple[int, ...]) -> Model:
+    return replace(model, learning=replace(model.learning, frozen_layers=layers))
+
+
+def _with_slots(model: Model, slots: int) -> Model:
+    return replace(model, rehearsal=replace(model.rehearsal, slots=slots))
+
+
+def _fits(model: Model, board: Board, precision: str) -> bool:
+    return fit_report(model, board, precision).shortfall is None
+
+
+def _losses(model: Model, fitted: Model, board: Board) -> tuple[str, ...]:
+    had, has = model.rehearsal.slots, fitted.rehearsal.slots
+    each = "" if model.outputs.regression else " a class"
+    losses = [f"rehearsal keeps {has} of {had} examples{each}"] if has < had else []
+    frozen = set(fitted.learning.frozen_layers) - set(model.learning.frozen_layers)
+    losses += [f"layer {index} no longer learns" for index in sorted(frozen)]
+    if _fits(model, board, "int8"):
+        losses.append("with --precision int8, nothing would be given up")
+    return tuple(losses)
+
+
+def _ways_out(model: Model, smallest: Model, board: Board, precision: str) -> Iterator[str]:
+    if _fits(smallest, board, "int8"):
+        yield "--precision int8"
+    if not board.sectors:
+        least, whole = (fit_report(each, None, precision).ram_bytes for each in (smallest, model))
+        yield f"--budget {-(-least // KIB)}KiB, or {-(-whole // KIB)}KiB to give nothing up"
+    elif roomy := [other for other in BOARDS.values() if _fits(model, other, precision)]:
+        yield f"--board {min(roomy, key=lambda other: other.ram).name}"
+    yield "a smaller model, from `train --hidden` or with fewer channels or classes"
