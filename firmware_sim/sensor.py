@@ -16,6 +16,7 @@ from firmware_sim.faults import BANNER, OFF_S, Faults, Noise
 from firmware_sim.terminal import Terminal
 
 _BOOT_S = 0.3  # a host discards what arrives while it opens the port
+_DRAIN_S = 0.5  # unplugging discards what the host has not read yet
 _BATCH_S, _BATCH_VALUES = 0.1, 256  # the most that one packet holds
 _DESCRIBE_EVERY = 10  # packets
 
@@ -36,6 +37,7 @@ class SimulatedSensor:
         sender, started, samples = Sender(self._stream), time.monotonic(), 0
         for number, chunk in enumerate(self._batches(), 1):
             if number in (self._faults.unplug_at, self._faults.power_cut_at):
+                terminal.sleep(_DRAIN_S)
                 terminal.replug(OFF_S)
                 self._boot(terminal)
             if number == self._faults.power_cut_at:
@@ -48,7 +50,7 @@ class SimulatedSensor:
             packets = self._text(chunk, number) if self._lines else sender.packets(chunk)
             terminal.write(b"".join(map(self.noise, packets)))
         if self._lines:  # which have no way to say that they are over
-            terminal.sleep(1)
+            terminal.sleep(_DRAIN_S)
             terminal.unplug()
         else:
             terminal.write(b"".join(sender.last_packets()))

@@ -19,6 +19,7 @@ from edgesnn.streams.stream import Stream
 _MOST_READS = 1 << 16  # that may wait for a busy host
 _BATCH_BYTES = 1 << 15
 _QUIET_S = 0.2
+_START_S = 30.0  # for the first samples
 _KEPT = 64  # lines or packets, while it is not known which they are
 _BREAK = b"\0\n"
 _UNPLUGGED = "The port was unplugged. What the sensor sent meanwhile is lost."
@@ -68,7 +69,7 @@ def read(listener: Listener, options: ReadOptions, expected: Expected | None) ->
     parser, lines = Parser(), serial_lines.Lines()
     messages: serial_packets.Batch = []
     texts: list[str] = []
-    deadline = time.monotonic() + ports.PATIENCE_S
+    deadline = time.monotonic() + _START_S
     for data in arrivals:
         messages = messages[-_KEPT:] + parser.feed(data)
         if description := serial_packets.description_in(messages):

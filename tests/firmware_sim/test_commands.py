@@ -119,7 +119,7 @@ def test_what_a_board_cannot_do_is_refused(small):
 
 @pytest.mark.parametrize("lines", [False, True], ids=["packets", "lines"])
 def test_learning_from_a_sensor_equals_learning_from_its_file(small, monkeypatch, lines):
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8)  # lines end only by unplugging
+    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.01)  # lines end only by unplugging
     recording = write_recording()
     edgesnn("adapt", *recording, "--state", "file", *NUMPY)
     with replaying("sensor.bin", "sensor.csv", lines=lines) as serial:
@@ -167,7 +167,7 @@ def test_targets_and_recordings_are_recorded(small):
 
 def test_a_regression_runs_on_lines_that_have_no_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8)
+    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.01)
     small_bundle(tmp_path / "model", regression=True)
     regression_stream(50)[0].tofile("air.bin")
     with replaying("air.bin", lines=True) as serial:

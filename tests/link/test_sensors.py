@@ -46,9 +46,8 @@ def joined(stream):
 
 @pytest.fixture
 def listen(tmp_path, monkeypatch):
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.6)
-
     def listen(*pieces, **options):
+        monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8 if None in pieces else 0.01)
         with running(saying(*pieces), tmp_path / "port") as port:
             return joined(open_stream(f"serial:{port}", ReadOptions(**options)))
 
