@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
 # Runs edgesnn on emulated 32-bit Arm, with Debian 12's own Python 3.11 and NumPy 1.24, as on
-# 32-bit Raspberry Pi OS. It runs the demo, and checks that int8 learning gives this machine's state.
+# 32-bit Raspberry Pi OS. It runs the demo, and checks that int8 learns the same state as here.
 #
 #     scripts/armhf.sh [FOLDER]
 #
 # Needs Debian 12 with qemu-user, and edgesnn[export] in the `python` on the PATH. The armhf
-# packages are unpacked into FOLDER (build/armhf), so nothing is installed and root is not needed.
+# packages are unpacked into FOLDER (.armhf_cache), so nothing is installed and root is not needed.
 set -euo pipefail
 
 project=$(cd "$(dirname "$0")/.." && pwd)
-mkdir -p "${1:-$project/build/armhf}"
-work=$(cd "${1:-$project/build/armhf}" && pwd)
+mkdir -p "${1:-$project/.armhf_cache}"
+work=$(cd "${1:-$project/.armhf_cache}" && pwd)
 root=$work/root
 
 if [ ! -e "$root/.complete" ]; then
