@@ -46,9 +46,8 @@ def demo(out: Path, as_json: bool) -> None:
 @click.option(
     "--save-every",
     type=options.NOT_NEGATIVE,
-    default=300,
-    show_default=True,
     metavar="SECONDS",
+    help="[default: 300, or 3600 to spare a board's flash]",
 )
 @click.option(
     "--rule",
@@ -70,17 +69,19 @@ def adapt(
     new_class: tuple[str, ...],
     out: Path | None,
     report: Path | None,
-    save_every: float,
+    save_every: float | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Decide on a stream, and learn from it."""
     from edgesnn.cli.progress import Progress
     from edgesnn.jobs import live_labels
-    from edgesnn.jobs.adapt import adapt
+    from edgesnn.jobs.adapt import SAVE_EVERY_S, adapt
     from edgesnn.jobs.opening import open_learning_job
 
     reading = options.take_reading(settings)
+    if save_every is None:
+        save_every = options.BOARD_SAVE_EVERY_S if device else SAVE_EVERY_S
     with contextlib.ExitStack() as stack:
         job: contextlib.AbstractContextManager[tuple[Decider, Stream]] = (
             board.open_job(device, model, stream, reading, {**settings, "report": report})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgesnn.cli.options import POSITIVE, together
+from edgesnn.cli.options import BOARD_SAVE_EVERY_S, POSITIVE, together
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ options = together(
     click.option(
         "--save-every",
         type=POSITIVE,
-        default=300,
+        default=BOARD_SAVE_EVERY_S,
         show_default=True,
         metavar="SECONDS",
         help="For the estimate of flash life.",

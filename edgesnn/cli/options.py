@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from edgesnn.streams import ReadOptions
 
 Decorator = Callable[[Any], Any]
+BOARD_SAVE_EVERY_S = 3600  # two flash slots of 10,000 erases then last over two years
 PATH = click.Path(path_type=Path)
 
 
