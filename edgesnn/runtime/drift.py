@@ -17,6 +17,7 @@ from edgesnn.runtime.decoders import Verdicts
 _PERIOD = 32  # frames between reviews, counted from the start of the stream
 _NO_TRUST, _FULL_TRUST = 0.5, 0.7  # balance: how much of an even share of votes classes have
 _SLACK = 0.02  # of balance, within which it counts as the episode's best
+_CALIBRATION_NOISE = 0.5  # a short calibration's means may be this far off with no drift at all
 _LEAST_FRAMES_PER_CLASS = 16
 _EPISODE_PER_CLASS_S, _LEAST_EPISODE_PER_CLASS = 30, 256  # the second is in frames
 _FRAMES, _BEST_BALANCE = 0, 1
@@ -80,8 +81,10 @@ class Drift:
             trust = min(1.0, (balance - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST))
             # The true mix of classes lies between an even one and the one that was decided.
             expected = (shares + 3 / classes) / 4 @ self._class_means(classes)
-            seen = self._total / frames - expected
-            self._offset[:] = self._base + trust * (seen - self._base)
+            change = self._total / frames - expected - self._base
+            if self._arena["filled"].any():
+                change -= np.clip(change, -_CALIBRATION_NOISE, _CALIBRATION_NOISE)
+            self._offset[:] = self._base + trust * change
         if frames >= self._episode_per_class * classes:
             self.restart()
 
