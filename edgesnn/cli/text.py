@@ -72,7 +72,9 @@ def adapted(s: Summary) -> Lines:
     yield _saw(s)
     shown = {name: count for name, count in s["labelled_samples"].items() if count}
     if shown:
-        what = "every layer" if s["learn"] == "all" else "the readout"
+        frozen = ", ".join(map(str, s["frozen_layers"]))
+        layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
+        what = layers if s["learn"] == "all" else "the readout"
         kind = "classes" if "accuracy" in s else "targets"
         count = sum(shown.values()) if "accuracy" in s else max(shown.values())
         late = f" ({s['late_labels']} labels came late)" if s["late_labels"] else ""

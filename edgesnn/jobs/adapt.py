@@ -55,6 +55,7 @@ def adapt(
         "labelled_samples": dict(labelled),
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
+        "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
         "drift": float(np.sqrt(np.mean(np.square(moved)))),
         "state": store.name,

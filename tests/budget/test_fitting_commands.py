@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from commands import edgesnn, refusal, summary
+from builders import random_model, write_model
+from commands import edgesnn, refusal, summary, write_recording
 
 from edgesnn.model.bundle import read_bundle
 
@@ -30,6 +31,13 @@ def test_inspect_foretells_the_plan_that_export_writes(tmp_path):
     written = summary("inspect", tmp_path / "model")
     assert written["frozen_layers"] == [1] and written["ram_bytes"] <= 32 * 1024
     assert read_bundle(tmp_path / "model").model.rehearsal.slots == written["examples_per_class"]
+
+
+def test_adapt_says_which_layers_the_plan_freezes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_model("model", random_model(frozen_layers=(1,)))
+    said = edgesnn("adapt", *write_recording(length=30), "--engine", "numpy").stdout
+    assert "every layer but 1" in said
 
 
 def test_the_words_say_what_was_given_up_and_what_is_not_counted():
