@@ -37,7 +37,9 @@ def open_job(
     if not isinstance(bundle, Bundle):
         bundle = read_bundle(bundle)
     stream = open_for(bundle.model, source, reading, scale)
-    load_options.setdefault("marks_recordings", stream.marks_recordings)
+    # Without labels, a folder's files may be single gestures or long logs: their length decides.
+    unknown = Path(source).is_dir() and not (stream.marks_recordings or stream.has_labels)
+    load_options.setdefault("marks_recordings", None if unknown else stream.marks_recordings)
     return load(bundle, expected_samples=stream.length, **load_options), stream
 
 

@@ -184,8 +184,9 @@ def evaluate(
     playback = Playback(runtime, stream, sink, watchers=watchers)
     summary = _played(playback) if stream.has_labels else {}
     if not playback.labelled_samples.any():
+        option = "--target-columns" if runtime.model.outputs.regression else "--labels"
         raise EdgeSNNError(
-            f"{stream.name}: no sample has a label to score. Give some with --labels."
+            f"{stream.name}: no sample has a label to score. Give some with {option}."
         )
     return summary
 

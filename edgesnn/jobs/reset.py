@@ -11,16 +11,16 @@ from edgesnn.runtime.storage import locked, move, undo_path, write_atomically
 
 def reset(state: Path) -> bool:
     """Returns to the pretrained model, in a way that `undo` reverses. False if it was there."""
-    if not state.exists():
-        return False
-    with locked(state):
+    with locked(state):  # first, as a running `adapt` may not have saved yet
+        if not state.exists():
+            return False
         _require_replaceable(state)
         move(state.resolve(), undo_path(state))
     return True
 
 
 def undo(state: Path) -> None:
-    """Returns to the state before the last `adapt` or `reset`. Undoing twice redoes."""
+    """Returns to the state before the last `adapt` or `reset`. Undoing twice redoes an `adapt`."""
     earlier = undo_path(state)
     if not earlier.exists():
         raise EdgeSNNError(f"{state}: there is no earlier state to go back to.")

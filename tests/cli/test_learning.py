@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builders import RATE_HZ, labelled_stream, random_model, regression_stream, write_model
-from commands import NUMPY, edgesnn, refusal, rows, summary, write_recording
+from commands import NUMPY, Live, edgesnn, refusal, rows, summary, write_recording
+
+from edgesnn.model.bundle import read_bundle
 
 STATE = Path("model.state")
 
@@ -91,6 +93,13 @@ def test_the_advice_for_a_damaged_state_works(lesson, exam, damage):
     assert predictions() == once
 
 
+def test_reset_is_refused_while_an_adapt_runs_that_has_not_saved_yet():
+    with Live("adapt") as live:
+        live.feed(labelled_stream()[0])
+        assert not STATE.exists()
+        assert "in use" in refusal("reset")
+
+
 def test_reset_leaves_a_file_that_is_not_state(lesson):
     assert "not an edgesnn state" in refusal("reset", "--state", "sensor.csv")
     assert Path("sensor.csv").exists()
@@ -139,6 +148,24 @@ def test_a_regression_has_a_column_a_target_and_learns_a_bias():
     error = np.nanmean(np.abs([float(r["co"]) for r in said] - y[:, 0]))
     assert summary("eval", *air)["mean_absolute_error"]["co"] == pytest.approx(error, abs=1e-3)
     assert error < before["co"]
+
+
+def test_a_regression_without_targets_names_the_option_that_gives_them():
+    write_model("model", random_model(regression=True))
+    np.savetxt("air.csv", regression_stream()[0], delimiter=",")
+    assert "--target-columns" in edgesnn("adapt", "--stream", "air.csv", *NUMPY).stdout
+    assert "--target-columns" in refusal("eval", "--stream", "air.csv", *NUMPY)
+
+
+def test_run_decides_once_for_each_gesture_of_a_folder_and_slides_along_a_log():
+    write_model("model", random_model(continuous=False))
+    decoding = read_bundle("model").model.decoding
+    Path("takes").mkdir()
+    for number in range(3):
+        np.save(f"takes/{number}.npy", labelled_stream([number], decoding.longest_frames)[0])
+    assert len(rows(edgesnn("run", "--stream", "takes", *NUMPY).stdout)) == 3
+    np.save("takes/log.npy", labelled_stream(length=decoding.longest_frames)[0])
+    assert len(rows(edgesnn("run", "--stream", "takes", *NUMPY).stdout)) > 4
 
 
 def test_a_class_name_is_not_a_spreadsheet_formula():
