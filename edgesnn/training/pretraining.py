@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edgesnn.errors import EdgeSNNError
 from edgesnn.model.network import Reset
 from edgesnn.training.augmentation import augmented
 from edgesnn.training.dataset import Dataset
@@ -99,6 +100,8 @@ def pretrain(
 
 def _pretrain(dataset: Dataset, recipe: Recipe, on_step: Callable[[float], None]) -> SpikingNetwork:
     device = torch.device(recipe.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise EdgeSNNError("PyTorch finds no GPU here. Leave out --device to train on the CPU.")
     rng, steps = np.random.default_rng(recipe.seed), recipe.steps_for(dataset)
     network = _fresh_network(dataset, recipe, rng).to(device)
     synapses = [p for name, p in network.named_parameters() if name.endswith(("weight", "bias"))]

@@ -223,3 +223,9 @@ def only_gaps(x, y):
 def test_data_that_cannot_be_trained_on_gets_a_clear_message(data, options, message):
     with pytest.raises(EdgeSNNError, match=message):
         train(data, replace(QUICK, **options))
+
+
+def test_asking_for_a_gpu_that_is_not_there_gets_a_clear_message(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(EdgeSNNError, match="no GPU"):
+        train(plain(), replace(QUICK, device="cuda"))
