@@ -85,7 +85,8 @@ def adapted(s: Summary) -> Lines:
             yield _row("Not shown", ", ".join(missing))
         yield from _scores(s, " before each update")
     else:
-        yield _row("Learned", "no weights, as no sample had a label; --labels gives them")
+        option = "--labels" if "accuracy" in s else "--target-columns"
+        yield _row("Learned", f"no weights, as no sample had a label; {option} gives them")
         if decided := [
             f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
         ]:
