@@ -103,6 +103,8 @@ def late_label(
 def check_new_class(name: str, names: Sequence[str], outputs: Outputs) -> None:
     if not name.strip() or name == UNSURE_NAME:
         raise EdgeSNNError(f"{name!r} cannot name a class.")
+    if outputs.regression:
+        raise EdgeSNNError("A regression has no classes to add to.")
     if len(names) == outputs.slots:
         raise EdgeSNNError(
             f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "

@@ -133,8 +133,25 @@ class Rehearsing(Frozen):
         oldest = self.tally["clock"] - len(self.net.history)
         current_start = self.tally["recording_start"]
         self.tally["recording_start"] = max(recording_start, oldest)
-        for frame in range(max(frames.start, oldest), frames.stop):
+        frames = range(max(frames.start, oldest), frames.stop)
+        self._retract(frames, label)
+        for frame in frames:
             examples.observe(*self._stores, LATE_RUN, frame, label)
             examples.harvest(*self._stores, LATE_RUN)
         examples.close_run(*self._stores, LATE_RUN)
         self.tally["recording_start"] = current_start
+
+    def _retract(self, frames: range, label: int) -> None:
+        """Forgets the examples that other classes took from these frames, known by their rows."""
+        memory, history = self._memory, self.net.history
+        if self._live["label"] != label and int(self._live["last"]) in frames:
+            examples.close_run(*self._stores, LIVE_RUN)
+        corrected = {history[frame % len(history)].tobytes() for frame in frames}
+        for group, filled in enumerate(memory.filled):
+            stored = memory.examples[group, :filled]
+            stays = [
+                2 * sum(r.tobytes() in corrected for r in rows) <= len(rows) for rows in stored
+            ]
+            if group != label and not all(stays):
+                memory.filled[group] = memory.offered[group] = sum(stays)
+                stored[: sum(stays)] = stored[stays]

@@ -79,7 +79,7 @@ class Runtime:
         )
         follows_drift = learn != "none" and rule != "paper" and not model.outputs.regression
         self._drift = Drift(model, arena) if follows_drift else None
-        self._timeline = Timeline(model)
+        self._timeline, self._last_frame_is_sound = Timeline(model), True
         self._use_outputs(model.outputs.names)
 
     @property
@@ -141,7 +141,8 @@ class Runtime:
         last_label = self._aligner.take_pending()
         if padded := self._framer.end_recording():
             parts = self._frames(padded, None, drifts=False)
-            last_label = last_label if padded.sound[0] else inputs.no_label(self.model.outputs)
+        if not self._last_frame_is_sound:
+            last_label = self._aligner.none
         if verdicts := self._decoder.end_recording(self.samples - 1, len(self.names)):
             parts.append(self._decisions(verdicts))
             if self._drift:
@@ -240,6 +241,7 @@ class Runtime:
 
     def _frames(self, frames: Frames, labels: np.ndarray | None, drifts: bool) -> list[Decisions]:
         values, ends = to_frames(self.model.front_end, frames.values), frames.ends
+        self._last_frame_is_sound = bool(frames.sound[-1])
         if self._drift is None or labels is None or not drifts:
             return [self._decisions(self._judge(values, labels, ends))]
         decisions = []
