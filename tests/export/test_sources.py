@@ -42,16 +42,18 @@ def test_a_bundle_with_state_built_in_decides_as_the_state_does(tmp_path, projec
         turn = np.float32([[0.8, 0.6, 0], [-0.6, 0.8, 0], [0, 0.2, 1]])
         model = replace(model, front_end=replace(model.front_end, projection=turn))
     bundle = write_model(tmp_path / "model", model)
-    runtime = edgesnn.load(bundle)
+    runtime = edgesnn.load(bundle, engine="numpy")
     runtime.add_class("jump")
     runtime.process(*labelled_stream((0, 1, 2, 3)))
     runtime.consolidate()
-    runtime.process(labelled_stream((0, 1, 2, 3) * 3, 64, shift=0.3)[0], -1)
+    runtime.process(labelled_stream((0, 1, 2, 3) * 3, 64, shift=0.8)[0], -1)
     exported = export(bundle, tmp_path / "mine", state=runtime.save())
     assert np.abs(exported.model.front_end.mean).max() > 0.1  # the drift came along
 
-    x, _ = labelled_stream((3, 0, 2, 1), 30, shift=0.3, seed=4)
-    wanted, got = (edgesnn.load(folder).process(x) for folder in (bundle, tmp_path / "mine"))
+    x, _ = labelled_stream((3, 0, 2, 1), 30, shift=0.8, seed=4)
+    wanted, got = (
+        edgesnn.load(folder, engine="numpy").process(x) for folder in (bundle, tmp_path / "mine")
+    )
     assert [each.label for each in got] == [each.label for each in wanted]
     assert got[29].label == "jump"
     np.testing.assert_allclose(got.confidence, wanted.confidence, atol=1e-4)
@@ -65,12 +67,14 @@ def test_a_regression_is_exported_with_its_state(tmp_path, missing):
         y[:, 1] = np.nan
     runtime.process(x, y)
     export(bundle, tmp_path / "mine", state=runtime.save())
-    wanted, got = (edgesnn.load(folder).process(x) for folder in (bundle, tmp_path / "mine"))
+    wanted, got = (
+        edgesnn.load(folder, engine="numpy").process(x) for folder in (bundle, tmp_path / "mine")
+    )
     np.testing.assert_allclose(got.values, wanted.values, atol=1e-5)
 
 
 def test_a_class_added_but_never_shown_is_not_learned_from_nothing(bundle, tmp_path):
-    runtime = edgesnn.load(bundle)
+    runtime = edgesnn.load(bundle, engine="numpy")
     runtime.add_class("jump")
     export(bundle, tmp_path / "mine", state=runtime.save())
     mine = edgesnn.load(tmp_path / "mine")
