@@ -55,6 +55,8 @@ def checked(s: Summary) -> Lines:
 def exported(s: Summary) -> Lines:
     what = f"{_shape(s)} at {s['plan']['precision']}"
     yield _row("Exported", f"{what} to {s['bundle']}; it learns in {_kib(s['ram_bytes'])}")
+    if s["c_folder"]:
+        yield _row("Firmware", f"the model and the core as C source, in {s['c_folder']}")
     for name, share in s["agreement"].items():
         if name == "onnxruntime" and s["plan"]["precision"] == "int8":
             yield _row("Verified", f"{name} gives the runtime's bits")

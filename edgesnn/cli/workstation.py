@@ -117,7 +117,13 @@ def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> Recordings:
 @click.option("--out", type=options.PATH, default="model", show_default=True)
 @click.option("--state", type=options.PATH, help="Build this learned state into the bundle.")
 @fitting.options
-@click.option("--format", type=click.Choice(["onnx"]), default="onnx", expose_value=False)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["onnx", "c"]),
+    default="onnx",
+    help="c makes an int8 bundle, with firmware source in its folder c/.",
+)
 @options.as_json
 def export(
     source: Path,
@@ -127,6 +133,7 @@ def export(
     budget: int | None,
     board_name: str | None,
     save_every: float,
+    form: str,
     as_json: bool,
 ) -> None:
     """Write a bundle for the device, and verify it."""
@@ -134,9 +141,13 @@ def export(
     from edgesnn.jobs.inspection import describe_memory
 
     board = fitting.board_for(budget, board_name)
-    exported = export(source, out, state=state, precision=precision, board=board)
+    c_folder = None
+    if form == "c":
+        c_folder, precision = out / "c", precision or "int8"
+    exported = export(source, out, state=state, precision=precision, board=board, c_folder=c_folder)
     summary = {
         "bundle": str(out),
+        "c_folder": c_folder and str(c_folder),
         "widths": exported.model.network.widths,
         **describe_memory(exported.fitted, save_every),
         "firing": exported.firing,

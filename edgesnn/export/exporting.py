@@ -13,6 +13,7 @@ from edgesnn.budget import Board, Fitted, fit_to
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.agreement import compare, compare_firing, sample_frames
 from edgesnn.export.backends import Backend, onnx_backend, torch_backend
+from edgesnn.export.c_folder import check_for_c, write_c
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
 from edgesnn.export.quantise import at_precision
@@ -46,12 +47,13 @@ def export(
     precision: str | None = None,
     board: Board | None = None,
     network: SpikingNetwork | None = None,
+    c_folder: Path | None = None,
 ) -> Exported:
     """Writes a bundle from a model, a checkpoint or another bundle, once it has been verified.
 
     With `state`, what was learned there is built in. `precision` is by default the source's own.
     With `board`, the model is made to fit it. `network` is the PyTorch module that a model came
-    from, to be compared with it.
+    from, to be compared with it. `c_folder` gets the model and the core as C source.
     """
     out = Path(out)
     earlier_bundle(out)
@@ -63,6 +65,8 @@ def export(
         runtime.consolidate()
         model = runtime.adapted_model()
     fitted = fit_to(at_precision(model, precision), board)
+    if c_folder:
+        check_for_c(fitted.model)
     if from_checkpoint:
         from edgesnn.training import SpikingNetwork
 
@@ -80,6 +84,8 @@ def export(
         write_bundle(staged, fitted.model, build_graph(fitted.model.network))
         agreement["onnxruntime"] = _verify_bundle(staged)
         set_aside = place(staged, out, keep_earlier=state is not None)
+    if c_folder:
+        write_c(read_bundle(out), c_folder)
     return Exported(out, fitted, agreement, set_aside, firing)
 
 

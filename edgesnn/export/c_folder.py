@@ -1,0 +1,39 @@
+"""The folder that drops into a firmware project: the core's files, and the model's."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.export.c_model import CModel
+from edgesnn.model import Layer, Model
+from edgesnn.model.bundle import Bundle
+
+CORE = Path(__file__).with_name("c_core")
+_LARGEST_ALPHA = 15  # with which a learning signal's product fits in 32 bits
+
+
+def check_for_c(model: Model) -> None:
+    """Refuses what the core would not compute as the runtime does."""
+    if model.precision != "int8":
+        raise EdgeSNNError(f"The C core is int8, not {model.precision}. Use --precision int8.")
+    for index, layer in enumerate(model.network.layers):
+        if type(layer) is not Layer:
+            raise EdgeSNNError(
+                f"Layer {index} is a {type(layer).__name__}, which the C core lacks. It has dense "
+                "and recurrent layers of leaky integrate-and-fire neurons."
+            )
+    if abs(model.learning.alpha_pre) > _LARGEST_ALPHA:
+        raise EdgeSNNError(f"The C core takes an alpha_pre of up to {_LARGEST_ALPHA}.")
+
+
+def write_c(bundle: Bundle, folder: Path) -> None:
+    """Other files in the folder, such as a port's, stay as they are."""
+    check_for_c(bundle.model)
+    model = CModel(bundle.model, bundle.checksum)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "esn_model.h").write_text(model.header, encoding="ascii")
+    (folder / "esn_model.c").write_text(model.source, encoding="ascii")
+    for file in CORE.glob("*.[ch]"):
+        shutil.copyfile(file, folder / file.name)

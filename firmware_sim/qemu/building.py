@@ -1,0 +1,59 @@
+"""Compiles an exported C folder with one of the ports here."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from edgesnn.errors import EdgeSNNError
+
+HERE = Path(__file__).parent
+ARM_GCC = "arm-none-eabi-gcc"
+CORTEX_M4 = ("-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
+CORTEX_M0_PLUS = ("-mcpu=cortex-m0plus",)
+_STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror")
+
+
+class Footprint(NamedTuple):
+    ram: int  # without the stack
+    program: int  # flash, without the two slots
+
+
+def build_for_arm(folder: Path, processor: tuple[str, ...] = CORTEX_M4) -> Path:
+    """An image for QEMU's mps2-an386, linked for 64 KiB of RAM, with `meter.c` around the core."""
+    wrapped = re.findall(r"^WRAPPED\([^,]+, (\w+)", (HERE / "meter.c").read_text(), re.MULTILINE)
+    options = [*processor, "-O2", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
+    options += ["-nostartfiles", f"-T{HERE / 'mps2.ld'}"]
+    options += [f"-Wl,--wrap={name}" for name in wrapped]
+    port = ("startup.c", "mps2_port.c", "meter.c")
+    return _build(ARM_GCC, options, folder, port, "firmware.elf")
+
+
+def build_for_host(folder: Path) -> Path:
+    """A program that stops at the first finding of the address or undefined-behaviour sanitizer."""
+    options = ["-Og", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover"]
+    return _build("gcc", options, folder, ("host_port.c",), "firmware")
+
+
+def footprint(image: Path) -> Footprint:
+    table = _output_of("arm-none-eabi-size", "-A", image)
+    size = {name: int(count) for name, count in re.findall(r"^\.(\w+) +(\d+)", table, re.MULTILINE)}
+    data = size.get("data", 0)
+    return Footprint(ram=data + size["bss"], program=data + size["text"])
+
+
+def _build(
+    compiler: str, options: list[str], folder: Path, port: tuple[str, ...], name: str
+) -> Path:
+    sources = [*sorted(folder.glob("esn_*.c")), *(HERE / file for file in port)]
+    _output_of(compiler, *_STRICT, *options, f"-I{folder}", *sources, "-lm", "-o", folder / name)
+    return folder / name
+
+
+def _output_of(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise EdgeSNNError(f"{command[0]} failed:\n{done.stderr}")
+    return done.stdout

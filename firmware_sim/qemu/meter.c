@@ -1,0 +1,108 @@
+/* Measures the unchanged core on the emulator, through the linker's --wrap.
+ *
+ * The figures follow the statistics as extra words: the deepest stack in bytes, and then a `cost`
+ * each for the front end, inference and learning. They count from the last OPEN, the stack apart.
+ */
+#include "esn_core.h"
+
+typedef struct {
+    uint32_t control, reload, value;
+} timer;
+
+#define SYSTICK ((volatile timer *)0xE000E010)
+#define TICK_MASK 0xFFFFFFu
+#define PAINT 0x5AC3A53Cu
+
+enum { RUN_FROM_CORE_CLOCK = 5, OPEN = 0x02, STATISTICS = 0x0A };
+enum { FRONT_END, INFERENCE, LEARNING, KINDS };
+
+typedef struct {
+    uint32_t frames, ticks, worst; /* the worst is in ticks a frame */
+} cost;
+
+extern uint32_t bss_end[], stack_top[];
+static cost costs[KINDS];
+static uint32_t ticks_so_far; /* of the frame or the block under way */
+
+#define WRAPPED(type, name, parameters) \
+    type __real_##name parameters;      \
+    type __wrap_##name parameters
+
+#define TIMED(call)                                           \
+    do {                                                      \
+        const uint32_t start = SYSTICK->value;                \
+        call;                                                 \
+        ticks_so_far += (start - SYSTICK->value) & TICK_MASK; \
+    } while (0)
+
+static void charge(int kind, uint32_t frames)
+{
+    costs[kind].frames += frames;
+    costs[kind].ticks += ticks_so_far;
+    costs[kind].worst = ESN_MAX(costs[kind].worst, ticks_so_far / frames);
+    ticks_so_far = 0;
+}
+
+WRAPPED(int, main, (void))
+{
+    uint32_t *stack;
+    __asm__ volatile("mov %0, sp" : "=r"(stack));
+    for (volatile uint32_t *word = bss_end; word < stack; word++)
+        *word = PAINT;
+    SYSTICK->reload = TICK_MASK;
+    SYSTICK->control = RUN_FROM_CORE_CLOCK;
+    return __real_main();
+}
+
+WRAPPED(const float *, esn_framer_frame, (void))
+{
+    const float *frame;
+    TIMED(frame = __real_esn_framer_frame());
+    charge(FRONT_END, 1);
+    return frame;
+}
+
+WRAPPED(void, esn_forward, (esn_lane lane))
+{
+    TIMED(__real_esn_forward(lane));
+}
+
+WRAPPED(bool, esn_decode, (esn_decision *decision))
+{
+    bool decided;
+    TIMED(decided = __real_esn_decode(decision));
+    charge(INFERENCE, 1);
+    return decided;
+}
+
+WRAPPED(void, esn_gather, (const int32_t *targets, int row, int age))
+{
+    TIMED(__real_esn_gather(targets, row, age));
+}
+
+WRAPPED(void, esn_update, (int frames, int32_t part, int32_t whole))
+{
+    TIMED(__real_esn_update(frames, part, whole));
+    charge(LEARNING, (uint32_t)frames);
+}
+
+static uint32_t deepest_stack(void)
+{
+    const uint32_t *word = bss_end;
+    while (*word == PAINT)
+        word++;
+    return (uint32_t)(stack_top - word) * sizeof *word;
+}
+
+WRAPPED(int, esn_work, (int kind, const uint8_t *payload, uint32_t size))
+{
+    const int refusal = __real_esn_work(kind, payload, size);
+    if (kind == OPEN)
+        memset(costs, 0, sizeof costs);
+    if (kind == STATISTICS && !refusal) {
+        const uint32_t stack = deepest_stack();
+        memcpy(esn_reply_extend(sizeof stack), &stack, sizeof stack);
+        memcpy(esn_reply_extend(sizeof costs), costs, sizeof costs);
+    }
+    return refusal;
+}

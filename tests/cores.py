@@ -1,0 +1,114 @@
+"""The C core, built for the host with sanitizers or for an emulated Cortex-M4."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tty
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from boards import small_bundle
+from builders import random_model
+
+from edgesnn.export.c_folder import write_c
+from edgesnn.export.quantise import quantise
+from edgesnn.link.packets import Kind, Message, Parser
+from edgesnn.model import Readout
+from firmware_sim.qemu.building import ARM_GCC, build_for_arm, build_for_host
+from firmware_sim.qemu.emulator import QEMU, emulated
+
+POWER_CUT = 3  # the host port's exit status
+
+
+def needs(*tools):
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        pytest.skip(f"needs {' and '.join(missing)}")
+
+
+def _with_direct_path(model):
+    rng, (inputs, *_, outputs) = np.random.default_rng(1), model.network.widths
+    weights = rng.normal(0, 0.2, (inputs, outputs)).astype(np.float32)
+    direct = Readout(weights, np.zeros(outputs, np.float32), np.full(inputs, 0.1, np.float32))
+    steps = {rule: (*sizes, 0.01) for rule, sizes in model.learning.step_sizes.items()}
+    return replace(
+        model,
+        network=replace(model.network, direct=direct),
+        learning=replace(model.learning, step_sizes=steps),
+    )
+
+
+# Between them, they have every kind of neuron, front end and decoder. The odd sizes reach both the
+# Cortex-M4's paired loops and what is left over from them.
+MODELS = {
+    "plain": random_model,
+    "gestures": lambda: random_model(
+        sensor="motion",
+        continuous=False,
+        recurrent=True,
+        current=True,
+        reset="zero",
+        hidden=(31, 26),
+        block=3,
+        smoothing=3,
+        alpha_post=-1,
+    ),
+    "speech": lambda: random_model(
+        sensor="audio", channels=1, rate_hz=8000.0, hidden=(20, 9, 16), frozen_layers=(1,), t_l=2
+    ),
+    "regression": lambda: _with_direct_path(random_model(sensor="emg", regression=True)),
+}
+
+
+class Core:
+    """A model's int8 bundle and its C folder, which is compiled when it is first needed."""
+
+    def __init__(self, folder, model):
+        self.bundle, self.folder = small_bundle(folder, quantise(model)), folder / "c"
+        self._built = {}
+        write_c(self.bundle, self.folder)
+
+    def built(self, target):
+        needs(*{"host": ["gcc"], "m4": [ARM_GCC, QEMU]}[target])
+        if target not in self._built:
+            self._built[target] = (build_for_host if target == "host" else build_for_arm)(
+                self.folder
+            )
+        return self._built[target]
+
+    def port(self, target):
+        return (_on_a_terminal if target == "host" else emulated)(self.built(target))
+
+    def power_on(self, flash, *pieces, cut_at=0):
+        """Runs the host's build on messages or bytes. Its replies, or None if the power failed."""
+        line = b"".join(each if isinstance(each, bytes) else each.packet() for each in pieces)
+        command = [self.built("host"), flash, str(cut_at)]
+        done = subprocess.run(command, input=line, capture_output=True, timeout=60)
+        assert done.returncode in (0, POWER_CUT) and not done.stderr, done.stderr.decode()
+        replies = [reply for reply in Parser().feed(done.stdout) if reply.kind != Kind.BUSY]
+        return None if done.returncode else replies
+
+
+def numbered(*requests):
+    """A greeting, and then each (kind, payload) in turn."""
+    return [
+        Message(kind, number, payload)
+        for number, (kind, payload) in enumerate([(Kind.HELLO, b""), *requests])
+    ]
+
+
+@contextlib.contextmanager
+def _on_a_terminal(program):
+    """Fails the test if a sanitizer finds anything."""
+    board_end, host_end = os.openpty()
+    tty.setraw(host_end)
+    flash = program.with_name("flash")
+    flash.unlink(missing_ok=True)
+    with subprocess.Popen([program, flash], stdin=board_end, stdout=board_end) as firmware:
+        try:
+            yield os.ttyname(host_end)
+        finally:
+            os.close(board_end)
+            os.close(host_end)
+    assert firmware.returncode == 0
