@@ -20,7 +20,7 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
     model, code, paper = arena.model, arena.encoding, rule == "paper"
     parts = model.network.parts
     steps = dict(zip(parts, learning.step_sizes[rule], strict=True))
-    if learn != "all":
+    if learn != "all" or len(set(learning.frozen_layers)) == len(model.network.layers):
         steps |= {owner: 0.0 for owner, part in parts.items() if isinstance(part, Layer)}
         if rule == "rehearsal":
             steps["readout"] = learning.readout_only_step
