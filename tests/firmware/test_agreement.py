@@ -52,13 +52,20 @@ def lesson_in_samples(learner):
     else:
         x, y = labelled_stream(channels=channels)
         y[200:][np.arange(100) % 9 > 0] = -1
-    x[50, 0], x[130] = np.nan, np.inf
-    decisions = []
-    for start, stop in [(0, 100), (100, 103), (103, 190), (190, 246)]:
+    x[50, 0], x[187] = np.nan, np.inf
+    spoilt = x[:31].copy()
+    spoilt[[23, 28]] = np.nan  # so the label that follows the last frame must teach nothing
+    decisions = [learner.process(spoilt[:30]), learner.process(spoilt[30:], y[:1])]
+    decisions.append(learner.end_recording())
+    for start, stop in [(0, 100), (100, 103), (103, 191), (191, 246)]:
         decisions += [learner.process(x[start:stop], y[start:stop]), learner.end_recording()]
     decisions += [learner.process(x[246:255], y[246:255]), learner.process(x[255:])]
     if not model.outputs.regression:
-        learner.label_past(2, 70 / model.signal.rate_hz, ending=9 / model.signal.rate_hz)
+        learner.process(x[:9], 0)
+        for label, begins, ends in [(1, 80, 30), (0, 30, 19), (2, 14, 0)]:  # all corrections
+            learner.label_past(
+                label, begins / model.signal.rate_hz, ending=ends / model.signal.rate_hz
+            )
         learner.consolidate()
         for label in (0, 1, 2, 0, 1, 2):
             drifted = samples_of([label] * 20 * hop, channels=channels, shift=0.8)
@@ -86,7 +93,7 @@ def test_the_core_learns_as_the_runtime_does_in_the_memory_that_was_planned(core
         board.open()
         runtime = local(bundle)
         assert_same_decisions(lesson_in_samples(board), lesson_in_samples(runtime))
-        assert board.statistics().gaps == runtime.gaps == 2
+        assert board.statistics().gaps == runtime.gaps == 4
         for buffer, found in board.pull().tensors.items():
             np.testing.assert_allclose(found, runtime.arena[buffer], 0, 1e-3, err_msg=buffer)
 

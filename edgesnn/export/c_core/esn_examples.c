@@ -128,22 +128,60 @@ void esn_close_live_run(void)
     close_run(&live);
 }
 
+/* Whether most of an example's rows are among the frames from `first` to `last`. */
+static bool came_from(const int8_t *example, int64_t first, int64_t last)
+{
+    int rows = 0;
+    for (int row = 0; row < ESN_ROWS; row++) {
+        int64_t frame = first;
+        while (frame <= last && memcmp(example + row * ESN_WIDTH, history_at(frame), ESN_WIDTH))
+            frame++;
+        rows += frame <= last;
+    }
+    return 2 * rows > ESN_ROWS;
+}
+
+/* Forgets the examples that a class took from these frames. */
+static void retract(int label, int64_t first, int64_t last)
+{
+    int8_t *examples = memory->examples + label * ESN_EXAMPLES * ESN_EXAMPLE_BYTES;
+    int32_t kept = 0;
+    for (int32_t slot = 0; slot < memory->filled[label]; slot++) {
+        const int8_t *example = examples + slot * ESN_EXAMPLE_BYTES;
+        if (!came_from(example, first, last))
+            memmove(examples + kept++ * ESN_EXAMPLE_BYTES, example, ESN_EXAMPLE_BYTES);
+    }
+    if (kept < memory->filled[label])
+        memory->filled[label] = memory->offered[label] = kept;
+}
+
+/* The frames are of one recording. */
+static void relabel(int label, int64_t first, int64_t last)
+{
+    if (live.label != label && first <= live.last && live.last <= last)
+        close_run(&live);
+    for (int other = 0; other < esn_classes(); other++)
+        if (other != label)
+            retract(other, first, last);
+    for (int64_t frame = first; frame <= last; frame++)
+        observe(&late, frame, label, NULL);
+    close_run(&late);
+}
+
 /* Learns frames of the history as if their label had come with them. */
 void esn_label_history(int label, uint32_t begins, uint32_t ends)
 {
-    const int64_t current_start = esn_stream.recording_start;
-    const int64_t oldest = ESN_MAX(0, esn_stream.clock - ESN_HISTORY);
-    esn_stream.recording_start = oldest;
-    for (int64_t frame = oldest; frame < esn_stream.clock; frame++) {
-        const uint32_t stamp = stamps[frame % ESN_HISTORY];
-        const uint32_t ago = (2 * esn_stream.samples + 1 - stamp) / 2;
-        if (stamp % 2) {
-            close_run(&late);
-            esn_stream.recording_start = frame;
-        }
-        if (ends <= ago && ago < begins)
-            observe(&late, frame, label, NULL);
+    const int64_t current_start = esn_stream.recording_start, clock = esn_stream.clock;
+    for (int64_t frame = ESN_MAX(0, clock - ESN_HISTORY); frame < clock;) {
+        int64_t first = clock, last = -1;
+        esn_stream.recording_start = frame;
+        do {
+            const uint32_t ago = (2 * esn_stream.samples + 1 - stamps[frame % ESN_HISTORY]) / 2;
+            if (ends <= ago && ago < begins)
+                first = ESN_MIN(first, frame), last = frame;
+        } while (++frame < clock && stamps[frame % ESN_HISTORY] % 2 == 0);
+        if (first <= last)
+            relabel(label, first, last);
     }
-    close_run(&late);
     esn_stream.recording_start = current_start;
 }

@@ -10,7 +10,7 @@ esn_stream_state esn_stream;
 /* The latest label since the frame before, so that a sparse one is not lost. */
 static int pending_label;
 static int32_t pending_targets[ESN_REGRESSION ? ESN_SLOTS : 1];
-static bool drift_saw_last_frame;
+static bool last_frame_is_sound, drift_saw_last_frame;
 
 static bool learns(void)
 {
@@ -117,7 +117,7 @@ void esn_sample(const float sample[ESN_CHANNELS], int label, const float *target
     if (!esn_framer_take(sample))
         return;
     const float *frame = esn_framer_frame();
-    const bool is_sound = esn_framer_is_sound();
+    const bool is_sound = last_frame_is_sound = esn_framer_is_sound();
     const bool watches = follows_drift() && label != ESN_INFER_ONLY;
     const int taken = take_label(), own_label = is_sound ? taken : ESN_NO_LABEL;
     admit(frame);
@@ -145,16 +145,17 @@ void esn_frame(const int8_t frame[ESN_WIDTH], int label, const float *targets)
 void esn_end_recording(void)
 {
     esn_decision decision;
-    int last_label = take_label();
+    const int last_label = take_label();
     if (esn_framer_pad()) {
         admit(esn_framer_frame());
         run_frame(ESN_NO_LABEL, false);
-        last_label = esn_framer_is_sound() ? last_label : ESN_NO_LABEL;
+        last_frame_is_sound = esn_framer_is_sound();
     }
     if (esn_decode_recording(&decision))
         announce(&decision, drift_saw_last_frame);
     if (learns())
-        esn_examples_end_recording(last_label, pending_targets);
+        esn_examples_end_recording(last_frame_is_sound ? last_label : ESN_NO_LABEL,
+                                   pending_targets);
     start_recording();
 }
 
