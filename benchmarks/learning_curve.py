@@ -17,7 +17,10 @@ from edgesnn.training import LIFState, SpikingNetwork
 from edgesnn.training.dataset import frames_of
 
 SECONDS = {"watch": (3, 4, 6, 8), "emg_shift": (0.5, 1, 3, 6)}  # for each class
-BPTT_RATES, BPTT_FRAMES = (1e-4, 3e-4, 1e-3), 6  # the peer gets the best rate at each point
+BPTT_RATES, BPTT_FRAMES = (
+    (1e-4, 3e-4, 1e-3, 3e-3, 1e-2),
+    6,
+)  # the peer gets the best rate at each point
 
 
 def shortened(calibration: Sequence[Recording], samples: int) -> list[Recording]:

@@ -142,7 +142,7 @@ def write_model(folder, model=None):
 
 def weights_of(runtime):
     """Every weight and bias as it is now, in one flat array."""
-    network = runtime.adapted_model().network
+    network = runtime.arena.network(len(runtime.names))
     parts = [(each.weights, each.bias) for each in (*network.layers, network.readout)]
     parts += [(layer.recurrent,) for layer in network.layers if layer.recurrent is not None]
     return np.concatenate([array.ravel() for part in parts for array in part])

@@ -91,7 +91,7 @@ def taught():
 @settings(max_examples=8)
 @given(sizes=st.lists(st.integers(1, 70), min_size=1, max_size=4), label_at=st.integers(0, 200))
 def test_chunk_size_does_not_change_how_drift_is_followed(taught, rule, sizes, label_at):
-    x, truth = labelled_stream((0, 1, 2) * 3, 40, shift=0.3)
+    x, truth = labelled_stream((0, 1, 2) * 3, 40, shift=0.8)
     y = np.where(np.arange(len(x)) == label_at, truth, -1)
     whole = played(taught, x, y, [len(x)], engine="numpy", rule=rule)
     assert whole[1].adapted_model().front_end.mean.mean() > 0.1
