@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from builders import labelled_stream, random_model, regression_stream, weights_of
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edgesnn import Decisions, EdgeSNNError, Runtime
@@ -90,11 +90,13 @@ def taught():
 @pytest.mark.parametrize("rule", ["rehearsal", "online"])
 @settings(max_examples=8)
 @given(sizes=st.lists(st.integers(1, 70), min_size=1, max_size=4), label_at=st.integers(0, 200))
+@example(sizes=[1, 45], label_at=-1)
 def test_chunk_size_does_not_change_how_drift_is_followed(taught, rule, sizes, label_at):
-    x, truth = labelled_stream((0, 1, 2) * 3, 40, shift=0.8)
+    x, truth = labelled_stream((0, 1, 2) * 3, 40, shift=0.3)
     y = np.where(np.arange(len(x)) == label_at, truth, -1)
     whole = played(taught, x, y, [len(x)], engine="numpy", rule=rule)
-    assert whole[1].adapted_model().front_end.mean.mean() > 0.1
+    calibrated = whole[1].state().tensors["filled"].any()  # then so small a shift is left alone
+    assert (whole[1].adapted_model().front_end.mean.mean() > 0.1) != calibrated
     assert_same_outcome(played(taught, x, y, sizes, engine="numpy", rule=rule), whole)
 
 
