@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.c_model import CModel
-from edgesnn.model import Layer, Model
+from edgesnn.model import Model
 from edgesnn.model.bundle import Bundle
 
 CORE = Path(__file__).with_name("c_core")
@@ -19,11 +19,20 @@ def check_for_c(model: Model) -> None:
     if model.precision != "int8":
         raise EdgeSNNError(f"The C core is int8, not {model.precision}. Use --precision int8.")
     for index, layer in enumerate(model.network.layers):
-        if type(layer) is not Layer:
+        if layer.convolution or layer.residual:
+            kind = "a convolution" if layer.convolution else "residual"
             raise EdgeSNNError(
-                f"Layer {index} is a {type(layer).__name__}, which the C core lacks. It has dense "
-                "and recurrent layers of leaky integrate-and-fire neurons."
+                f"Layer {index} is {kind}, which the C core lacks. It has dense and recurrent "
+                "layers of leaky integrate-and-fire neurons."
             )
+    front_end = model.front_end
+    for lacking, present in {
+        "pictures": model.still or front_end.planes > 1,
+        f"{front_end.encoder.kind} encoder": front_end.encoder.spikes,
+        "rehearsal without anchors": not model.rehearsal.anchors.size,
+    }.items():
+        if present:
+            raise EdgeSNNError(f"The C core has no {lacking}. Export with --format onnx.")
     if abs(model.learning.alpha_pre) > _LARGEST_ALPHA:
         raise EdgeSNNError(f"The C core takes an alpha_pre of up to {_LARGEST_ALPHA}.")
 

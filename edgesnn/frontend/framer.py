@@ -109,11 +109,21 @@ class Framer:
 
 
 def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
-    """[time, features] to the network's input, [time, width]."""
+    """[time, features] to [time, width]: the network's input, but for an encoder."""
     frames = (features - front_end.mean) * front_end.scale
     if front_end.projection is not None:
         frames = frames @ front_end.projection
+    if front_end.planes > 1:
+        by_plane = frames.reshape(
+            len(frames), front_end.planes, front_end.width // front_end.planes
+        )
+        frames = by_plane.swapaxes(1, 2).reshape(frames.shape)
     return np.minimum(np.maximum(frames, -FRAME_LIMIT, out=frames), FRAME_LIMIT, out=frames)
+
+
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    """[time] bool, for classes or for regression targets."""
+    return labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(1)
 
 
 class LabelAligner:
@@ -125,8 +135,7 @@ class LabelAligner:
 
     def align(self, labels: np.ndarray, first: int, frames: Frames) -> np.ndarray:
         """`labels` has a row for each sample from number `first` on. Gaps get no label."""
-        present = labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(1)
-        at = np.flatnonzero(present)
+        at = np.flatnonzero(is_labelled(labels))
         known = np.concatenate([self._pending[None], labels[at]])
         latest = np.searchsorted(at, frames.ends - first, "right")  # index into `known`
         aligned = known[latest]

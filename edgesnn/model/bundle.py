@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES
+from edgesnn.model.checks import MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES, require_version
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.model.model import Model
 
-FORMAT, VERSION = "edgesnn bundle", 1
+FORMAT, VERSION = "edgesnn bundle", 2
 MANIFEST, GRAPH = "manifest.json", "model.onnx"
 _FILE_NAME = re.compile(r"\w[\w.]*")  # so that a manifest cannot point outside its folder
 _DAMAGE = (
@@ -103,11 +103,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise _damaged(folder, f"{MANIFEST}: {error}") from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise EdgeSNNError(f"{folder}: its {MANIFEST} is not that of an edgesnn bundle.")
-    if manifest.get("version") != VERSION:
-        raise EdgeSNNError(
-            f"{folder}: the bundle has format version {manifest.get('version')}, and this "
-            f"edgesnn reads version {VERSION}. Upgrade edgesnn."
-        )
+    require_version(folder, "bundle", manifest.get("version"), VERSION)
     return manifest
 
 

@@ -7,12 +7,26 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 
 MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES, MAX_ARENA_BYTES = 4 * 2**20, 256 * 2**20, 2**31 - 1
-MAX_FAN_IN, MAX_REPLAY_STEPS = 65_535, 10**7
+MAX_FAN_IN, MAX_SITES, MAX_REPLAY_STEPS = 65_535, 2**21, 10**7
+
+
+# For a field that format version 1 lacks. It is not stored while it has its default, so that an
+# older model keeps the checksum that its learned state is tied to.
+SINCE_2 = {"since": 2}
 
 
 def require(holds: object, expectation: str) -> None:
     if not holds:
         raise EdgeSNNError(f"The model is not valid: {expectation}.")
+
+
+def require_version(path: object, what: str, version: object, newest: int) -> None:
+    """Every format version up to the newest stays readable."""
+    if version not in range(1, newest + 1):
+        raise EdgeSNNError(
+            f"{path}: the {what} has format version {version}, and this edgesnn reads up to "
+            f"version {newest}. Upgrade edgesnn."
+        )
 
 
 def require_array(

@@ -25,7 +25,7 @@ def flatten(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             tensors[name] = np.ascontiguousarray(value)
             return name
         if dataclasses.is_dataclass(value):
-            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            value = _stored_fields(value)
         if isinstance(value, dict):
             return {key: described(item, f"{path}{key}.") for key, item in value.items()}
         if isinstance(value, tuple):
@@ -33,6 +33,14 @@ def flatten(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return value.item() if isinstance(value, np.generic) else value
 
     return described(model, ""), tensors
+
+
+def _stored_fields(record: Any) -> dict[str, Any]:
+    return {
+        field.name: getattr(record, field.name)
+        for field in dataclasses.fields(record)
+        if "since" not in field.metadata or getattr(record, field.name) != field.default
+    }
 
 
 def unflatten(description: Any, tensors: Mapping[str, np.ndarray]) -> Model:

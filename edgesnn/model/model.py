@@ -42,6 +42,14 @@ class Model:
         require((groups, targets) == expected, "anchors cover every output")
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
         require(self.look_back_frames >= self.longest_example, "the history holds an example")
+        encoder, weights = self.front_end.encoder, self.decoding.step_weights
+        if self.still:
+            timeless = not (self.continuous or self.front_end.analysis or encoder.kind == "delta")
+            require(timeless, "a picture is decided on alone, without a latency or a delta encoder")
+            require(len(weights) in (0, encoder.steps), "the decoder has a weight for each step")
+        else:
+            plain = encoder.steps == 1 and encoder.kind != "binary" and not weights
+            require(plain, "only pictures have binary digits, several steps or step weights")
 
     @property
     def precision(self) -> str:
@@ -51,6 +59,11 @@ class Model:
     def continuous(self) -> bool:
         """Whether it decides at every frame, rather than once a recording."""
         return self.decoding.latency is not None
+
+    @property
+    def still(self) -> bool:
+        """Whether each sample is a picture, and so a recording of its own."""
+        return self.signal.sensor == "image"
 
     @property
     def longest_example(self) -> int:

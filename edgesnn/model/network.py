@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, get_args
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_FAN_IN, require, require_array
+from edgesnn.model.checks import MAX_FAN_IN, SINCE_2, require, require_array
 from edgesnn.model.fixed_point import MOST_WEIGHT_BITS
+from edgesnn.model.geometry import DENSE, Convolution, windows
 
 Reset = Literal["subtract", "zero"]
 SURROGATE_HEIGHT = 0.3  # Ψ(u) = SURROGATE_HEIGHT * max(0, 1 - |u - threshold|)
@@ -24,46 +27,80 @@ class Layer:
     u[t] = leak * v[t-1] + i[t]
     o[t] = u[t] > threshold
     v[t] = u[t] - o[t] * (threshold if reset == "subtract" else u[t])
+
+    In a dense layer, each channel is one neuron. A convolution has one at each site of its grid.
+    A residual layer closes a block of two: the input of the layer before is added to i[t], taken
+    at the block's stride, and into the first channels if it has fewer.
     """
 
-    weights: np.ndarray  # [inputs, neurons]
-    bias: np.ndarray  # [neurons]
-    leak: np.ndarray  # [neurons]
-    threshold: np.ndarray  # [neurons]
-    b_matrix: np.ndarray  # [outputs + spare classes, neurons], ±1
+    weights: np.ndarray  # [inputs of one neuron, channels]
+    bias: np.ndarray  # [channels]
+    leak: np.ndarray  # [channels]
+    threshold: np.ndarray  # [channels]
+    b_matrix: np.ndarray  # [outputs + spare classes, b_width], ±1
     input_mean: np.ndarray  # [fan_in] in pretraining; TESS centres its trace on it
     reset: Reset = "subtract"
     recurrent: np.ndarray | None = None  # [neurons, neurons]
-    current_leak: np.ndarray | None = None  # [neurons]
+    current_leak: np.ndarray | None = None  # [channels]
     weight_bits: int | None = None  # if set, weights are int8, in steps of 2 ** -weight_bits
+    convolution: Convolution | None = field(default=None, metadata=SINCE_2)
+    residual: bool = field(default=False, metadata=SINCE_2)
 
     def __post_init__(self) -> None:
         _require_weights(self.weights, self.weight_bits)
         require(self.weights.size, "a layer needs inputs and neurons")
-        require(max(self.fan_in, self.neurons) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide")
+        require(
+            max(self.fan_in, self.channels) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide"
+        )
         require(self.reset in get_args(Reset), f"{self.reset!r} is not a kind of reset")
         for name in ("bias", "leak", "threshold", "current_leak"):
-            require_array(name, getattr(self, name), self.neurons)
+            require_array(name, getattr(self, name), self.channels)
         require_array(
             "recurrent", self.recurrent, self.neurons, self.neurons, dtype=self.weights.dtype.type
         )
-        require_array("b_matrix", self.b_matrix, None, self.neurons, dtype=np.int8)
+        require_array("b_matrix", self.b_matrix, None, self.b_width, dtype=np.int8)
         require_array("input_mean", self.input_mean, self.fan_in)
         for leak in (self.leak, self.current_leak):
             require(leak is None or ((leak >= 0) & (leak <= 1)).all(), "leaks lie in [0, 1]")
+        if self.convolution:
+            require(self.recurrent is None, "a convolution is not recurrent")
+            require(len(self.weights) % self.convolution.taps == 0, "weights fill the kernel")
+            by_tap = self.input_mean.reshape(-1, self.input_channels)
+            require((by_tap == by_tap[0]).all(), "a convolution's input has one mean a channel")
+
+    @property
+    def geometry(self) -> Convolution:
+        return self.convolution or DENSE
+
+    @property
+    def input_channels(self) -> int:
+        return len(self.weights) // self.geometry.taps
 
     @property
     def inputs(self) -> int:
-        return self.weights.shape[0]
+        return math.prod(self.geometry.input_grid) * self.input_channels
 
     @property
-    def neurons(self) -> int:
+    def channels(self) -> int:
         return self.weights.shape[1]
 
     @property
+    def neurons(self) -> int:
+        return self.geometry.sites * self.channels
+
+    @property
+    def outputs(self) -> int:
+        """What the next layer gets: the spikes, pooled."""
+        return math.prod(self.geometry.output_grid) * self.channels
+
+    @property
+    def b_width(self) -> int:
+        return math.prod(self.geometry.b_grid) * self.channels
+
+    @property
     def fan_in(self) -> int:
-        """The inputs, then the layer's own spikes if it is recurrent."""
-        return self.inputs + (0 if self.recurrent is None else self.neurons)
+        """Of one neuron: its inputs, then the layer's own spikes if it is recurrent."""
+        return len(self.weights) + (0 if self.recurrent is None else self.neurons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +115,11 @@ class Readout:
     def __post_init__(self) -> None:
         _require_weights(self.weights, self.weight_bits)
         require_array("the readout's bias", self.bias, self.weights.shape[1])
-        require_array("the readout's input_mean", self.input_mean, self.weights.shape[0])
+        require_array("the readout's input_mean", self.input_mean, self.inputs)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +132,13 @@ class Network:
     def __post_init__(self) -> None:
         require(self.layers, "a network needs a layer")
         for layer, following in zip(self.layers, self.receivers, strict=True):
-            require(layer.neurons == len(following.weights), "each layer feeds the next")
+            require(layer.outputs == following.inputs, "each layer feeds the next")
+        require(not self.layers[0].residual, "a residual block has two layers")
+        for first, second in pairwise(self.layers):
+            if second.residual:
+                fits = first.input_channels <= second.channels
+                sites = len(shortcut_sites(first, second))
+                require(fits and sites == second.geometry.sites, "a block's input fits its output")
         ends = (self.widths[0], self.widths[-1])
         require(not self.direct or self.direct.weights.shape == ends, "the direct path fits")
         formats = {part.weights.dtype for part in self.parts.values()}
@@ -122,6 +169,13 @@ class Network:
         """Inputs, the neurons of each layer, and outputs."""
         hidden = (layer.neurons for layer in self.layers)
         return (self.layers[0].inputs, *hidden, len(self.readout.bias))
+
+
+def shortcut_sites(first: Layer, second: Layer) -> np.ndarray:
+    """[sites of `second`]: the site of a residual block's input that is added to each."""
+    a, b = first.geometry, second.geometry
+    rows, columns = (a.stride[i] * a.pool[i] * b.stride[i] for i in range(2))
+    return windows(a.input_grid, (1, 1), (rows, columns))[:, 0]
 
 
 def _require_weights(weights: np.ndarray, bits: int | None) -> None:

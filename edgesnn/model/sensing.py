@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from edgesnn.model.checks import require, require_array
+from edgesnn.model.checks import SINCE_2, require, require_array
 
 # Frames are clipped so that int8 holds them, in steps of FRAME_STEP.
 FRAME_STEP = 1 / 16
 FRAME_LIMIT = 127 * FRAME_STEP
+MAX_ENCODER_STEPS, MAX_BINARY_DIGITS = 1024, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,8 @@ class Signal:
     spread: np.ndarray  # [channels] standard deviation
     rate_hz: float | None = None
     channel_names: tuple[str, ...] | None = None
+    # Of one sample, if it is a picture or a line. Its values, in order, are the channels.
+    shape: tuple[int, ...] | None = field(default=None, metadata=SINCE_2)
 
     def __post_init__(self) -> None:
         require_array("the signal's mean", self.mean, None)
@@ -33,6 +38,10 @@ class Signal:
         )
         names = self.channel_names
         require(names is None or len(names) == self.channels, "each channel has one name")
+        fits = self.shape is None or (
+            math.prod(self.shape) == self.channels and min(self.shape) > 0
+        )
+        require(fits, "a sample's shape holds its channels")
 
     @property
     def channels(self) -> int:
@@ -86,9 +95,38 @@ class Analysis:
         return channels * each + channels * (channels - 1) // 2 * (self.correlation + self.lead)
 
 
+@dataclass(frozen=True)
+class Encoder:
+    """How values become the network's input. Each gives `steps` frames.
+
+    direct: as they are.
+    binary: the binary digits of a value's place in [low, high), highest first, one a step.
+    rate: evenly spaced spikes, on a share of the steps that is the value's place in [low, high].
+    delta: +1 or -1 when a value has crossed a multiple of `level`, upwards or downwards.
+    """
+
+    kind: Literal["direct", "binary", "rate", "delta"] = "direct"
+    steps: int = 1
+    low: float = 0.0
+    high: float = 1.0
+    level: float = 0.5
+
+    def __post_init__(self) -> None:
+        most = MAX_BINARY_DIGITS if self.kind == "binary" else MAX_ENCODER_STEPS
+        require(1 <= self.steps <= most, f"the {self.kind} encoder has 1 to {most} steps")
+        require(self.low < self.high and self.level > 0, "an encoder's range is not empty")
+
+    @property
+    def spikes(self) -> bool:
+        return self.kind != "direct"
+
+
+DIRECT = Encoder()
+
+
 @dataclass(frozen=True, eq=False)
 class FrontEnd:
-    """frame = clip((features - mean) * scale @ projection)
+    """frames = encoder(clip((features - mean) * scale @ projection))
 
     Without an analysis the features are the samples themselves, so one sample is one frame.
     """
@@ -97,12 +135,17 @@ class FrontEnd:
     scale: np.ndarray  # [features]
     analysis: Analysis | None = None
     projection: np.ndarray | None = None  # [features, width]
+    # Features may come as planes, [channel, row, column]. Frames are [row, column, channel].
+    planes: int = field(default=1, metadata=SINCE_2)
+    encoder: Encoder = field(default=DIRECT, metadata=SINCE_2)
 
     def __post_init__(self) -> None:
         features = self.analysis.features * self.analysis.context if self.analysis else None
         require_array("the front end's mean", self.mean, features)
         require_array("the front end's scale", self.scale, len(self.mean))
         require_array("projection", self.projection, len(self.mean), None)
+        require(self.planes >= 1 and self.width % self.planes == 0, "planes are of one size")
+        require(self.planes == 1 or self.projection is None, "planes are not projected")
 
     @property
     def channels(self) -> int:

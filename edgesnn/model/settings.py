@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgesnn.model.checks import MAX_REPLAY_STEPS, require, require_array
+from edgesnn.model.checks import MAX_REPLAY_STEPS, SINCE_2, require, require_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Decoding:
     A model with a latency decides at every frame, on evidence that is updated as
     e[t] = decay * max(e[t-1] - max(e[t-1]), -bound) + scores[t]. The bound lets a new class catch
     up in a fixed time, however long the old one lasted. A model without a latency decides on the
-    mean scores of a recording.
+    mean scores of a recording, each step's times its entry in `step_weights` if there are any.
     """
 
     latency: float | None  # in the signal's time unit
@@ -52,6 +52,7 @@ class Decoding:
     # confidence = sigmoid(slope * margin + intercept), where margin is the winner's lead
     frozen_confidence: tuple[float, float] = (1.0, 0.0)
     adapted_confidence: tuple[float, float] = (1.0, 0.0)
+    step_weights: tuple[float, ...] = field(default=(), metadata=SINCE_2)  # for a picture's steps
 
     def __post_init__(self) -> None:
         require(0 <= self.decay <= 1 and self.bound >= 0, "evidence decays, and is bounded")
@@ -89,7 +90,7 @@ class Rehearsal:
     its own; a regression has one group of slots. Anchors are examples from pretraining.
     """
 
-    anchors: np.ndarray  # [groups, anchors, rows, width] int8
+    anchors: np.ndarray  # [groups, anchors, rows, width] int8; there may be none
     anchor_targets: np.ndarray  # [groups, anchors, regression targets]
     slots: int  # examples kept for each group
     history: int  # frames kept, for examples and for labels that come late
@@ -107,7 +108,7 @@ class Rehearsal:
         require_array("anchors", self.anchors, None, None, None, len(self.jitter), dtype=np.int8)
         require_array("anchor_targets", self.anchor_targets, *self.anchors.shape[:2], None)
         counts = (self.slots, self.span, self.spacing, self.replays, self.replays_per_block)
-        require(min(*counts, self.anchors.size) >= 1, "rehearsal sizes are positive")
+        require(min(*counts, len(self.anchors), self.rows) >= 1, "rehearsal sizes are positive")
         require(self.replays * self.steps <= MAX_REPLAY_STEPS, "rehearsal is bounded")
         require(0 <= self.warm_up < self.steps, "a replay outlasts its warm-up")
 

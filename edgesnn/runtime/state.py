@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_ARENA_BYTES
+from edgesnn.model.checks import MAX_ARENA_BYTES, require_version
 
 MAGIC, VERSION = b"edgesnnS", 1
 _PREFIX = struct.Struct("<8sII")  # magic, version, the header's length
@@ -51,11 +51,7 @@ def read_state(path: Path) -> State:
     body = memoryview(content)[: -_CRC.size]
     if _CRC.pack(zlib.crc32(body)) != content[-_CRC.size :]:
         raise damaged(path, "it does not match its checksum")
-    if version != VERSION:
-        raise EdgeSNNError(
-            f"{path}: the state has format version {version}, and this edgesnn reads version "
-            f"{VERSION}. Upgrade edgesnn."
-        )
+    require_version(path, "state", version, VERSION)
     try:
         return _parse(body[_PREFIX.size :], header_length)
     except (

@@ -12,10 +12,11 @@ import torch
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
+from edgesnn.model.checks import require_version
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.runtime.storage import write_atomically
 
-FORMAT, VERSION = "edgesnn checkpoint", 1
+FORMAT, VERSION = "edgesnn checkpoint", 2
 
 
 def save_checkpoint(model: Model, path: str | Path) -> None:
@@ -44,11 +45,7 @@ def load_checkpoint(path: str | Path) -> Model:
             raise EdgeSNNError(f"{refusal}.") from error
     if not isinstance(checkpoint, dict) or checkpoint.get("format") != FORMAT:
         raise EdgeSNNError(f"{refusal}.")
-    if checkpoint.get("version") != VERSION:
-        raise EdgeSNNError(
-            f"{path}: the checkpoint has format version {checkpoint.get('version')}, and this "
-            f"edgesnn reads version {VERSION}. Upgrade edgesnn."
-        )
+    require_version(path, "checkpoint", checkpoint.get("version"), VERSION)
     try:
         tensors = {name: tensor.numpy() for name, tensor in checkpoint["tensors"].items()}
         return unflatten(json.loads(checkpoint["model"]), tensors)

@@ -9,12 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.frontend import SENSORS, Framer, Frames, LabelAligner, analysis_for, to_frames
+from edgesnn.frontend import (
+    SENSORS,
+    Framer,
+    Frames,
+    LabelAligner,
+    analysis_for,
+    is_labelled,
+    to_frames,
+)
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import Analysis, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels, check_choice, no_label
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.timing import Timing, choose_timing, is_labelled
+from edgesnn.training.timing import Timing, choose_timing
 from edgesnn.training.whitening import fit_front_end, group_means
 
 _PIECE = 1 << 14  # samples framed at once

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend import is_labelled
 from edgesnn.model import Signal
 from edgesnn.streams import Recording, Recordings
 
@@ -55,11 +56,6 @@ def _has_one_label(recording: Recording) -> bool:
         return True
     known = labels[is_labelled(labels)]
     return len(known) == 0 or np.array_equal(known, known[:1].repeat(len(known), 0), True)
-
-
-def is_labelled(labels: np.ndarray) -> np.ndarray:
-    """[time] bool, for classes or for regression targets."""
-    return labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(1)
 
 
 def stretches(recording: Recording) -> list[tuple[int, int]]:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgesnn.frontend import is_labelled
 from edgesnn.model import Model
 from edgesnn.runtime import Decisions, Runtime
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.timing import Timing, is_labelled, stretches
+from edgesnn.training.timing import Timing, stretches
 
 _CALIBRATION_S, _CALIBRATION_SPANS = 8, 5  # for each class, whichever is longer
 _TEST_SPANS = 60  # for each class at most, which bounds a trial's time

@@ -1,19 +1,20 @@
 """From `export --format c` to an emulated board that adapts to a real smartwatch wearer."""
 
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 from builders import random_model, write_model
 from commands import refusal, summary
 from cores import Core, needs
+from pictures import picture_model
 
 from edgesnn.budget import BOARDS, fit_report
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export import export
 from edgesnn.jobs.demo import DATA
 from edgesnn.link.board import connect
-from edgesnn.model import Layer
+from edgesnn.model import Encoder
 from edgesnn.model.bundle import read_bundle
 from firmware_sim.qemu.building import ARM_GCC, CORTEX_M0_PLUS, build_for_arm, footprint
 from firmware_sim.qemu.emulator import QEMU, emulated, measured
@@ -69,16 +70,10 @@ def test_float32_is_refused_before_anything_is_written(tmp_path, monkeypatch):
     assert not (tmp_path / "model").exists()
 
 
-def test_a_layer_type_that_the_core_lacks_is_refused_by_name(tmp_path):
-    @dataclass(frozen=True, eq=False)
-    class Convolution(Layer):
-        pass
-
-    model = random_model()
-    first, second = model.network.layers
-    model = replace(
-        model, network=replace(model.network, layers=(first, Convolution(**vars(second))))
-    )
-    with pytest.raises(EdgeSNNError, match="Layer 1 is a Convolution"):
-        export(model, tmp_path / "model", precision="int8", c_folder=tmp_path / "c")
+def test_what_the_core_lacks_is_refused_by_name(tmp_path):
+    dense = random_model()
+    coded = replace(dense, front_end=replace(dense.front_end, encoder=Encoder("delta")))
+    for model, name in ((picture_model(), "Layer 0 is a convolution"), (coded, "no delta encoder")):
+        with pytest.raises(EdgeSNNError, match=name):
+            export(model, tmp_path / "model", precision="int8", c_folder=tmp_path / "c")
     assert not any(tmp_path.iterdir())
