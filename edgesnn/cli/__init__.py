@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from edgesnn import __version__
-from edgesnn.cli import board, device, workstation
+from edgesnn.cli import board, device, inspection, workstation
 from edgesnn.errors import EdgeSNNError
 
 _EXTRAS = {"torch": "train", "tqdm": "train", "onnx": "export", "onnxruntime": "export"}
@@ -56,7 +56,7 @@ def main() -> None:
 for _command in (
     *(device.demo, workstation.train, workstation.check, workstation.export),
     *(device.adapt, device.calibrate, device.run, device.evaluate),
-    *(device.inspect, device.bench, device.reset),
+    *(inspection.inspect, device.bench, device.reset),
     *(board.record, board.board, board.simulate),
 ):
     main.add_command(_command)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import board, fitting, options, text
+from edgesnn.cli import board, options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
@@ -209,30 +209,6 @@ def bench(model: Path, engine: str, rate: float | None, seconds: float, as_json:
 
 
 @click.command()
-@click.argument("model", type=options.PATH, default="model")
-@options.state
-@fitting.options
-@options.as_json
-def inspect(
-    model: Path,
-    state: Path | None,
-    precision: str | None,
-    budget: int | None,
-    board_name: str | None,
-    save_every: float,
-    as_json: bool,
-) -> None:
-    """Describe a bundle, its memory plan and its learned state."""
-    from edgesnn.jobs.inspection import describe
-    from edgesnn.runtime import load
-
-    _require_existing(state)
-    target = fitting.board_for(budget, board_name)
-    summary = describe(load(model, state, "numpy"), precision, target, save_every)
-    text.show(summary, text.described, as_json)
-
-
-@click.command()
 @options.model
 @options.state
 @click.option("--undo", is_flag=True, help="Go back to before the last adapt or reset instead.")
@@ -267,16 +243,11 @@ def _open_without_learning(
         return click.get_current_context().with_resource(job)
     if settings["frozen"] and settings["state"]:
         raise click.UsageError("Give --state or --frozen, not both.")
-    _require_existing(settings["state"])
+    options.require_state(settings["state"])
     runtime, source = open_job(model, stream, reading, learn="none", **settings)
     if runtime.state_path and runtime.state_path.exists():
         text.warn([f"Using the learned state in {runtime.state_path}."])
     return runtime, source
-
-
-def _require_existing(state: Path | None) -> None:
-    if state and not state.exists():
-        raise EdgeSNNError(f"{state}: not found. `edgesnn adapt` writes learned state.")
 
 
 def _spare_inputs(

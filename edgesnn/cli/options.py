@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgesnn.errors import EdgeSNNError
+
 if TYPE_CHECKING:
     from edgesnn.streams import ReadOptions
 
@@ -103,3 +105,8 @@ def take_reading(options: dict[str, Any], **fixed: Any) -> ReadOptions:
 
     names = [field.name for field in dataclasses.fields(ReadOptions) if field.name in options]
     return ReadOptions(**{name: options.pop(name) for name in names}, **fixed)
+
+
+def require_state(state: Path | None) -> None:
+    if state and not state.exists():
+        raise EdgeSNNError(f"{state}: not found. `edgesnn adapt` writes learned state.")
