@@ -54,7 +54,7 @@ def main() -> None:
 
 
 for _command in (
-    *(device.demo, workstation.train, workstation.check, workstation.export),
+    *(device.demo, workstation.train, workstation.check, export.export),
     *(device.adapt, device.calibrate, device.run, device.evaluate),
     *(inspection.inspect, device.bench, device.reset),
     *(board.record, board.board, board.simulate),

@@ -52,24 +52,6 @@ def checked(s: Summary) -> Lines:
         yield "-: too little data to calibrate and test, or a class that nobody else shows."
 
 
-def exported(s: Summary) -> Lines:
-    what = f"{_shape(s)} at {s['plan']['precision']}"
-    yield _row("Exported", f"{what} to {s['bundle']}; it learns in {_kib(s['ram_bytes'])}")
-    if s["c_folder"]:
-        yield _row("Firmware", f"the model and the core as C source, in {s['c_folder']}")
-    for name, share in s["agreement"].items():
-        if name == "onnxruntime" and s["plan"]["precision"] == "int8":
-            yield _row("Verified", f"{name} gives the runtime's bits")
-        else:
-            yield _row("Verified", f"{name} agrees at each step, and on {share:.1%} of decisions")
-    for index, rate in enumerate(s["firing"]):
-        yield _row(f"Layer {index}", f"fires {rate['int8']:.1%}; {rate['float32']:.1%} at float32")
-    if aside := s["set_aside"]:
-        yield _row("Set aside", f"the earlier bundle as {aside}, and any state as {aside}.state")
-    if s["board"]:
-        yield from _memory(s)
-
-
 def adapted(s: Summary) -> Lines:
     yield _saw(s)
     shown = {name: count for name, count in s["labelled_samples"].items() if count}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import fitting, options, text
+from edgesnn.cli import options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
@@ -110,48 +110,3 @@ def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> Recordings:
     if recordings.rate_hz is None:
         text.warn(["No sample rate is known, so times are counted in samples. --rate gives one."])
     return recordings
-
-
-@click.command()
-@click.argument("source", type=options.PATH, default="model.pt", metavar="[CHECKPOINT | BUNDLE]")
-@click.option("--out", type=options.PATH, default="model", show_default=True)
-@click.option("--state", type=options.PATH, help="Build this learned state into the bundle.")
-@fitting.options
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["onnx", "c"]),
-    default="onnx",
-    help="c makes an int8 bundle, with firmware source in its folder c/.",
-)
-@options.as_json
-def export(
-    source: Path,
-    out: Path,
-    state: Path | None,
-    precision: str | None,
-    budget: int | None,
-    board_name: str | None,
-    save_every: float,
-    form: str,
-    as_json: bool,
-) -> None:
-    """Write a bundle for the device, and verify it."""
-    from edgesnn.export import export
-    from edgesnn.jobs.inspection import describe_memory
-
-    board = fitting.board_for(budget, board_name)
-    c_folder = None
-    if form == "c":
-        c_folder, precision = out / "c", precision or "int8"
-    exported = export(source, out, state=state, precision=precision, board=board, c_folder=c_folder)
-    summary = {
-        "bundle": str(out),
-        "c_folder": c_folder and str(c_folder),
-        "widths": exported.model.network.widths,
-        **describe_memory(exported.fitted, save_every),
-        "firing": exported.firing,
-        "agreement": exported.agreement,
-        "set_aside": str(exported.set_aside) if exported.set_aside else None,
-    }
-    text.show(summary, text.exported, as_json)
