@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from edgesnn import __version__
-from edgesnn.cli import board, device, inspection, workstation
+from edgesnn.cli import board, device, export, inspection, workstation
 from edgesnn.errors import EdgeSNNError
 
 _EXTRAS = {"torch": "train", "tqdm": "train", "onnx": "export", "onnxruntime": "export"}
