@@ -20,7 +20,9 @@ def open_for(
 ) -> Stream:
     """The source with the model's channels, rate and units."""
     signal = model.signal
-    expected = Expected(signal.channels, signal.dtype, signal.rate_hz, signal.channel_names)
+    expected = Expected(
+        signal.channels, signal.dtype, signal.rate_hz, signal.channel_names, signal.shape
+    )
     stream = with_checked_scale(open_stream(source, reading, expected), model, scale)
     if signal.rate_hz is None:
         stream.notes.append("The model has no sample rate, so its times are counted in samples.")

@@ -31,7 +31,7 @@ def joined(
     # Look at every file first, so that one which disagrees is refused before any is used.
     parts = [replace(open_member(member), chunks=iter(())) for member in members]
     whole = _described(name, parts)
-    shared = Expected(whole.channels, whole.dtype, whole.rate_hz, whole.channel_names)
+    shared = Expected(whole.channels, whole.dtype, whole.rate_hz, whole.channel_names, whole.shape)
     for part in parts:
         _agreeing(part, shared, whole.target_names)
 
@@ -71,7 +71,7 @@ def _described(name: str, parts: list[Stream]) -> Stream:
     rates = sorted(part.rate_hz for part in parts if part.rate_hz)
     lengths = [part.length for part in parts if part.length is not None]
     channels = Counter(part.channels for part in parts).most_common(1)[0][0]  # blames the odd one
-    names = (part.channel_names for part in parts if part.channels == channels)
+    usual = [part for part in parts if part.channels == channels]
     return Stream(
         name,
         iter(()),
@@ -79,7 +79,8 @@ def _described(name: str, parts: list[Stream]) -> Stream:
         np.result_type(*{part.dtype for part in parts}).name,
         rate_hz=rates[len(rates) // 2] if rates else None,
         length=sum(lengths) if len(lengths) == len(parts) else None,
-        channel_names=next(filter(None, names), None),
+        channel_names=next((part.channel_names for part in usual if part.channel_names), None),
+        shape=next((part.shape for part in usual if part.shape), None),
         target_names=next((part.target_names for part in parts if part.target_names), ()),
         marks_recordings=all(part.marks_recordings for part in parts),
         has_labels=any(part.has_labels for part in parts),
@@ -88,7 +89,7 @@ def _described(name: str, parts: list[Stream]) -> Stream:
 
 def _agreeing(part: Stream, shared: Expected, target_names: tuple[str, ...]) -> Stream:
     with blame(part.name):
-        if part.channels != shared.channels:
+        if part.channels != shared.channels and not (part.shape and shared.shape):
             raise Unreadable(
                 f"has {part.channels} channels, but another file has {shared.channels}. "
                 "Leave it out, or choose a table's channels with --columns."

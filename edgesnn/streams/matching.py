@@ -25,6 +25,8 @@ def matched(stream: Stream, expected: Expected, owner: str) -> Stream:
             "Record or resample at that rate, or correct a wrong one with --rate."
         )
     stream = replace(stream, rate_hz=stream.rate_hz or expected.rate_hz)
+    if stream.shape and expected.shape:
+        _check_shape(stream.shape, expected.shape, owner)
     if stream.channel_names and expected.channel_names:
         return _by_name(stream, stream.channel_names, expected.channel_names, owner)
     if stream.channels != expected.channels:
@@ -34,6 +36,16 @@ def matched(stream: Stream, expected: Expected, owner: str) -> Stream:
             "Record the same channels, or choose a table's with --columns."
         )
     return stream
+
+
+def _check_shape(shape: tuple[int, ...], wanted: tuple[int, ...], owner: str) -> None:
+    """Axes of length 1 do not change the order of values, and a flat sample claims no order."""
+    axes, wanted_axes = ([length for length in each if length > 1] for each in (shape, wanted))
+    same_size = math.prod(shape) == math.prod(wanted)
+    if axes == wanted_axes or (same_size and len(axes) < 2):
+        return
+    fix = "Reorder the axes with np.transpose" if same_size else "Crop or resize them"
+    raise Unreadable(f"has samples of shape {shape}, but {owner} has {wanted}. {fix}.")
 
 
 def _by_name(stream: Stream, names: tuple[str, ...], wanted: tuple[str, ...], owner: str) -> Stream:

@@ -22,4 +22,5 @@ def stream_of(x: StoredArray, rows: int, missing: float | None) -> Stream:
     if not x.shape or x.dtype.kind in "US":
         raise Unreadable(f"{x.name} must be numbers of shape [time, channels].")
     chunks = (Chunk(as_float32(block, missing)) for block in x.blocks(rows))
-    return Stream("", chunks, x.width, x.dtype.name, length=x.length)
+    shape = x.shape[1:] if len(x.shape) > 2 else None
+    return Stream("", chunks, x.width, x.dtype.name, length=x.length, shape=shape)

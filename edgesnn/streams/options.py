@@ -59,3 +59,4 @@ class Expected:
     dtype: str
     rate_hz: float | None = None
     channel_names: tuple[str, ...] | None = None
+    shape: tuple[int, ...] | None = None  # of one sample, unless it is flat

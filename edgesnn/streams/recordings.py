@@ -32,6 +32,7 @@ class Recordings:
     channel_names: tuple[str, ...] | None = None
     marks_recordings: bool = False  # if not, each "recording" is an unbroken log
     notes: tuple[str, ...] = ()
+    shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
 
 
 def read_recordings(
@@ -52,6 +53,7 @@ def read_recordings(
         stream.channel_names,
         stream.marks_recordings,
         (*stream.notes, *_notes_on_look_alikes(stream.class_names)),
+        stream.shape,
     )
 
 

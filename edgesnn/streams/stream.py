@@ -47,3 +47,4 @@ class Stream:
     notes: list[str] = field(default_factory=list)  # for the user; complete after the last chunk
     has_labels: bool = False  # its chunks carry `labels`, even if no class has been met yet
     live: bool = False  # a pipe or a device: it may fall silent, and cannot be read again
+    shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
