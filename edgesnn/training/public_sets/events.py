@@ -1,0 +1,120 @@
+"""DVS Gesture and CIFAR10-DVS, as tonic publishes them, binned into clips of frames."""
+
+from __future__ import annotations
+
+import io
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgesnn.training.public_sets.files import cache_folder, members
+from edgesnn.training.public_sets.samples import Samples, Splits
+
+GESTURES = (
+    *("hand_clap", "right_hand_wave", "left_hand_wave", "right_arm_clockwise"),
+    *("right_arm_anticlockwise", "left_arm_clockwise", "left_arm_anticlockwise", "arm_roll"),
+    *("air_drums", "air_guitar", "other"),
+)
+OBJECTS = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+_DVS128 = (128, 128)
+_LAST_TRAINING_USER = 23
+_TEST_SHARE = 0.1  # CIFAR10-DVS has no split of its own
+
+
+class Events(NamedTuple):
+    """Each is [events]."""
+
+    microseconds: np.ndarray
+    polarity: np.ndarray
+    row: np.ndarray
+    column: np.ndarray
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How a recording becomes samples of `steps` frames."""
+
+    steps: int = 10
+    size: tuple[int, int] | None = None  # rows and columns; by default the sensor's
+    seconds: float | None = None  # of a clip; by default, a recording is one clip
+
+    def clips(self, events: Events, sensor: tuple[int, int]) -> np.ndarray:
+        """Counts, [clips, steps, 2, rows, columns] uint16. An unfilled clip is left out, unless
+        it is the only one."""
+        times, polarity, row, column = (each.astype(np.int64) for each in events)
+        if not len(times):
+            raise ValueError("a recording has no events")
+        times -= times.min()
+        length = round(self.seconds * 1e6) if self.seconds else times.max() + 1
+        clips, (rows, columns) = max((times.max() + 1) // length, 1), self.size or sensor
+        shape, frame = (clips * self.steps, 2, rows, columns), times * self.steps // length
+        places = np.stack([frame, polarity, row * rows // sensor[0], column * columns // sensor[1]])
+        bins = np.ravel_multi_index(tuple(places[:, frame < shape[0]]), shape)
+        counts = np.bincount(bins, minlength=np.prod(shape)).clip(max=np.iinfo(np.uint16).max)
+        return counts.astype(np.uint16).reshape(clips, self.steps, *shape[1:])
+
+
+def binned(
+    recordings: Iterable[tuple[np.ndarray, int, bool]], class_names: tuple[str, ...]
+) -> Splits:
+    """From each recording's clips, its label, and whether it is for testing."""
+    if not (listed := list(recordings)):
+        raise ValueError("it holds no recording")
+    clips, labels, is_test = zip(*listed, strict=True)
+    counts = [len(each) for each in clips]
+    samples = Samples(np.concatenate(clips), np.repeat(np.int64(labels), counts), class_names)
+    return Splits.of(samples, np.repeat(is_test, counts))
+
+
+def dvs_gesture(path: Path | None, binning: Binning) -> Splits:
+    """A file is userNN_lighting/label.npy, with rows of x, y, polarity and milliseconds."""
+    found = {}
+    for folder in [path] if path else _fetched_gestures():
+        for name, content in members(folder, "user*/*.npy"):
+            column, row, polarity, milliseconds = np.load(io.BytesIO(content)).T
+            events = Events(np.rint(milliseconds * 1e3), polarity, row, column)
+            is_test = int(name.parent.name[4:].partition("_")[0]) > _LAST_TRAINING_USER
+            found[name.parts[-2:]] = binning.clips(events, _DVS128), int(name.stem), is_test
+    return binned((found[key] for key in sorted(found)), GESTURES)
+
+
+def cifar10_dvs(path: Path | None, binning: Binning) -> Splits:
+    """A file is class/cifar10_class_N.aedat4. The last tenth of each class is for testing."""
+    found: dict[str, dict[int, np.ndarray]] = {name: {} for name in OBJECTS}
+    for folder in [path] if path else _fetched_objects():
+        for name, content in members(folder, *(f"{each}/*.aedat4" for each in OBJECTS)):
+            number = int(name.stem.rpartition("_")[2])
+            found[name.parent.name][number] = binning.clips(_aedat4(content), _DVS128)
+    recordings = (
+        (clips[number], label, place + 1 > len(clips) * (1 - _TEST_SHARE))
+        for label, clips in enumerate(found.values())
+        for place, number in enumerate(sorted(clips))
+    )
+    return binned(recordings, OBJECTS)
+
+
+def _fetched_gestures() -> list[Path]:
+    from tonic.datasets import DVSGesture
+
+    splits = (DVSGesture(str(cache_folder()), train) for train in (True, False))
+    return [Path(each.location_on_system, each.folder_name) for each in splits]
+
+
+def _fetched_objects() -> list[Path]:
+    from tonic.datasets import CIFAR10DVS
+
+    return sorted({Path(file).parent for file in CIFAR10DVS(str(cache_folder())).data})
+
+
+def _aedat4(content: bytes) -> Events:
+    import aedat
+
+    with tempfile.TemporaryDirectory() as folder:  # the decoder takes nothing but a path
+        Path(folder, "events").write_bytes(content)
+        decoder = aedat.Decoder(Path(folder, "events"))
+        events = np.concatenate([packet["events"] for packet in decoder if "events" in packet])
+    return Events(events["t"], events["on"], events["y"], events["x"])

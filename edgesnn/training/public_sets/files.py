@@ -1,0 +1,66 @@
+"""A set's files, wherever they lie: in a download, a folder, or archives within either."""
+
+from __future__ import annotations
+
+import gzip
+import tarfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+
+def cache_folder() -> Path:
+    import pooch
+
+    return pooch.os_cache("edgesnn")
+
+
+def downloaded(name: str, address: str, checksums: Mapping[str, str | None]) -> Path:
+    """The folder that holds these files from `address`. Each is fetched once."""
+    import pooch
+
+    folder = cache_folder() / name
+    for file, checksum in checksums.items():
+        pooch.retrieve(address + file, checksum, file, folder, progressbar=True)
+    return folder
+
+
+def members(path: Path, *patterns: str) -> Iterator[tuple[PurePosixPath, bytes]]:
+    """The name and content of each file that matches. Archives are read, and never unpacked.
+
+    A file that lies both in an archive and beside it comes twice.
+    """
+    for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if each.is_file():
+            with each.open("rb") as file:
+                yield from _within(PurePosixPath(each.resolve().as_posix()), file, patterns)
+
+
+def named(path: Path, *names: str) -> list[bytes]:
+    """The content of each of these files."""
+    found = {name.name: content for name, content in members(path, *names)}
+    if missing := [name for name in names if name not in found]:
+        raise ValueError(f"it lacks {', '.join(missing)}")
+    return [found[name] for name in names]
+
+
+def _within(
+    name: PurePosixPath, file: IO[bytes], patterns: tuple[str, ...]
+) -> Iterator[tuple[PurePosixPath, bytes]]:
+    if name.name.startswith("."):  # macOS leaves a "._" twin beside each file
+        return
+    if name.name.endswith((".tar", ".tar.gz", ".tgz")):
+        with tarfile.open(fileobj=file) as tar:
+            for entry in tar:
+                if entry.isfile() and (inner := tar.extractfile(entry)):
+                    yield from _within(name / entry.name, inner, patterns)
+    elif name.suffix == ".zip":
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as inner:
+                    yield from _within(name / member, inner, patterns)
+    elif name.suffix == ".gz" and any(map(name.with_suffix("").match, patterns)):
+        yield name.with_suffix(""), gzip.decompress(file.read())
+    elif any(map(name.match, patterns)):
+        yield name, file.read()
