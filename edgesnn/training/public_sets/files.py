@@ -40,7 +40,7 @@ def members(path: Path, *patterns: str) -> Iterator[tuple[PurePosixPath, bytes]]
 def named(path: Path, *names: str) -> list[bytes]:
     """The content of each of these files."""
     found = {name.name: content for name, content in members(path, *names)}
-    if missing := [name for name in names if name not in found]:
+    if missing := [name for name in names if not found.get(name)]:
         raise ValueError(f"it lacks {', '.join(missing)}")
     return [found[name] for name in names]
 
