@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,10 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from edgesnn.model import Layer, Network, Readout, square_waves
+from edgesnn.model import Convolution, Layer, Network, Readout, square_waves
+from edgesnn.model.geometry import DENSE
 from edgesnn.model.network import Reset
 from edgesnn.training.scan import Scan
+from edgesnn.training.spikes import Spike
+from edgesnn.training.synapses import Norm, Synapses, as_flat, as_planes
+
+_POOLS = {"average": functional.avg_pool2d, "max": functional.max_pool2d}
 
 
 class LIFState(NamedTuple):
@@ -24,9 +31,11 @@ class LIFState(NamedTuple):
 
 
 class LIF(nn.Module):
-    """A dense layer of leaky integrate-and-fire neurons, with learned leaks and thresholds.
+    """A layer of leaky integrate-and-fire neurons, with a learned leak and threshold a channel.
 
-    `outputs` is the number of rows of its B matrix: the classes, spare ones included.
+    `outputs` is the number of rows of its B matrix: the classes, spare ones included. With a
+    `convolution`, `inputs` and `neurons` count channels. Activity is always flat, in the order
+    [row, column, channel]. A leak of 1 makes integrate-and-fire neurons, and 0 memoryless ones.
     """
 
     b_matrix: Tensor
@@ -42,41 +51,89 @@ class LIF(nn.Module):
         reset: Reset = "subtract",
         recurrent: bool = False,
         current_leak: float | None = None,
+        convolution: Convolution | None = None,
+        norm: Norm = "none",
+        residual: bool = False,
+        learn_leak: bool = True,
+        b_matrix: np.ndarray | None = None,
     ) -> None:
         super().__init__()
-        self.reset = reset
-        self.synapses = nn.Linear(inputs, neurons)
+        self.reset, self.residual, self.spike = reset, residual, Spike()
+        self.geometry, self.channels = convolution or DENSE, neurons
+        self.synapses = Synapses(inputs, neurons, convolution, norm)
         self.recurrent = nn.Linear(neurons, neurons, bias=False) if recurrent else None
-        self.leak = _per_neuron(leak, neurons)
-        self.threshold = _per_neuron(threshold, neurons)
-        self.current_leak = None if current_leak is None else _per_neuron(current_leak, neurons)
-        self.register_buffer("b_matrix", torch.tensor(square_waves(outputs, neurons)).float())
+        self.leak = _per_channel(leak, neurons).requires_grad_(learn_leak)
+        self.threshold = _per_channel(threshold, neurons)
+        self.current_leak = None if current_leak is None else _per_channel(current_leak, neurons)
+        b_matrix = _b_matrix(outputs, neurons, self.geometry) if b_matrix is None else b_matrix
+        self.register_buffer("b_matrix", torch.tensor(b_matrix).float())
         with torch.no_grad():  # PyTorch's defaults would leave most neurons silent
             self.synapses.weight.mul_(2)
-            self.synapses.bias.add_(0.3 * threshold)
+            if norm != "batch":
+                self.synapses.bias.add_(0.3 * threshold)
 
-    def forward(self, x: Tensor, state: LIFState | None = None) -> tuple[Tensor, LIFState]:
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.geometry.input_grid) * self.synapses.in_features // self.geometry.taps
+
+    @property
+    def neurons(self) -> int:
+        return self.geometry.sites * self.channels
+
+    @property
+    def outputs(self) -> int:
+        """What the next layer gets: the spikes, pooled."""
+        return math.prod(self.geometry.output_grid) * self.channels
+
+    def forward(
+        self, x: Tensor, state: LIFState | None = None, shortcut: Tensor | None = None
+    ) -> tuple[Tensor, LIFState]:
         """[time, batch, inputs] to spikes [time, batch, neurons], and the state after them."""
-        drives = self.synapses(x)
+        drives = self.synapses(x) if shortcut is None else self.synapses(x) + shortcut
         spikes, membrane, current = Scan.apply(
             drives,
             *(state or [torch.zeros_like(drives[0])] * 3),
-            self.leak.clamp(0, 1),
-            self.threshold,
-            None if self.current_leak is None else self.current_leak.clamp(0, 1),
+            self.per_neuron(self.leak.clamp(0, 1)),
+            self.per_neuron(self.threshold),
+            None if self.current_leak is None else self.per_neuron(self.current_leak.clamp(0, 1)),
             None if self.recurrent is None else self.recurrent.weight.T,
             self.reset == "zero",
+            self.spike if self.training else Spike(self.spike.surrogate),
         )
         return spikes, LIFState(membrane, current, spikes[-1])
 
+    def per_neuron(self, per_channel: Tensor) -> Tensor:
+        return per_channel.repeat(self.geometry.sites) if self.geometry.sites > 1 else per_channel
+
+    def pooled(self, spikes: Tensor) -> Tensor:
+        """[..., neurons] to [..., outputs]."""
+        return self._pool(spikes, self.geometry.pool, self.geometry.pooling)
+
     def local_scores(self, spikes: Tensor) -> Tensor:
         """B o, whose loss is the one that TESS descends."""
-        return spikes @ self.b_matrix.T
+        return self._pool(spikes, self.geometry.b_pool, "average") @ self.b_matrix.T
+
+    def _pool(self, spikes: Tensor, size: tuple[int, int], pooling: str) -> Tensor:
+        if size == (1, 1):
+            return spikes
+        return as_flat(_POOLS[pooling](as_planes(spikes, self.geometry.grid), size), spikes)
+
+    def shortcut(self, before: LIF, x: Tensor) -> Tensor:
+        """What a residual layer adds to its drive, from the input `x` of the layer `before`."""
+        a, b = before.geometry, self.geometry
+        rows, columns = (a.stride[i] * a.pool[i] * b.stride[i] for i in range(2))
+        taken = x.unflatten(-1, (*a.input_grid, -1))[..., ::rows, ::columns, :]
+        return functional.pad(taken, (0, self.channels - taken.shape[-1])).flatten(-3)
 
     def describe(self, input_mean: np.ndarray) -> Layer:
+        """`input_mean` is that of each input. A convolution keeps one for each channel."""
+        weights, bias = self.synapses.folded()
+        if convolution := self.synapses.convolution:
+            by_site = input_mean.reshape(-1, self.synapses.in_features // convolution.taps)
+            input_mean = np.tile(by_site.mean(0), convolution.taps)
         return Layer(
-            weights=_array(self.synapses.weight.T),
-            bias=_array(self.synapses.bias),
+            weights=_array(weights.T),
+            bias=_array(bias),
             leak=_array(self.leak.clamp(0, 1)),
             threshold=_array(self.threshold),
             b_matrix=_array(self.b_matrix).astype(np.int8),
@@ -86,17 +143,22 @@ class LIF(nn.Module):
             current_leak=None
             if self.current_leak is None
             else _array(self.current_leak.clamp(0, 1)),
+            convolution=convolution,
+            residual=self.residual,
         )
 
     @classmethod
     def from_description(cls, layer: Layer) -> LIF:
         module = cls(
-            layer.inputs,
-            layer.neurons,
+            layer.input_channels,
+            layer.channels,
             len(layer.b_matrix),
             reset=layer.reset,
             recurrent=layer.recurrent is not None,
             current_leak=None if layer.current_leak is None else 0.0,
+            convolution=layer.convolution,
+            residual=layer.residual,
+            b_matrix=layer.b_matrix,
         )
         arrays = {
             "synapses.weight": layer.weights.T,
@@ -113,7 +175,7 @@ class LIF(nn.Module):
 
 class Activity(NamedTuple):
     scores: Tensor  # [time, batch, outputs]
-    spikes: list[Tensor]  # of each layer, [time, batch, neurons]
+    spikes: list[Tensor]  # of each layer, [time, batch, neurons], before its pool
     state: list[LIFState]
 
 
@@ -121,13 +183,18 @@ class SpikingNetwork(nn.Module):
     """LIF layers in a row, and a linear readout of the last one's spikes.
 
     With `direct`, a linear function of the frames is added to the scores, for a regression.
+    `decoder_steps` makes a temporal decoder: a learned weight for each step of a picture.
+    In evaluation mode spikes are always hard, and batch norm uses its running statistics.
     """
 
-    def __init__(self, layers: Sequence[LIF], outputs: int, *, direct: bool = False) -> None:
+    def __init__(
+        self, layers: Sequence[LIF], outputs: int, *, direct: bool = False, decoder_steps: int = 0
+    ) -> None:
         super().__init__()
         self.stack = nn.ModuleList(layers)
-        self.readout = nn.Linear(layers[-1].synapses.out_features, outputs)
-        self.direct = nn.Linear(layers[0].synapses.in_features, outputs) if direct else None
+        self.readout = nn.Linear(layers[-1].outputs, outputs)
+        self.direct = nn.Linear(layers[0].inputs, outputs) if direct else None
+        self.decoder = nn.Parameter(torch.zeros(decoder_steps)) if decoder_steps else None
 
     @classmethod
     def dense(
@@ -150,18 +217,35 @@ class SpikingNetwork(nn.Module):
     def layers(self) -> list[LIF]:
         return [layer for layer in self.stack if isinstance(layer, LIF)]
 
+    @property
+    def step_weights(self) -> Tensor | None:
+        """[steps], by which the scores are weighed. They are positive, and their mean is 1."""
+        return None if self.decoder is None else len(self.decoder) * self.decoder.softmax(0)
+
+    def weighted(self, scores: Tensor) -> Tensor:
+        """[time, batch, outputs], as the temporal decoder weighs them."""
+        weights = self.step_weights
+        return scores if weights is None else scores * weights[:, None, None]
+
+    def set_spike(self, spike: Spike) -> None:
+        for layer in self.layers:
+            layer.spike = spike
+
     def forward(self, frames: Tensor, state: Sequence[LIFState] | None = None) -> Activity:
-        """`frames` is [time, batch, inputs]."""
-        x, spikes, after = frames, [], []
-        for index, layer in enumerate(self.layers):
-            x, layer_state = layer(x, state[index] if state else None)
-            spikes.append(x)
+        """`frames` is [time, batch, inputs]. The scores are not yet weighed by step."""
+        layers, inputs, spikes, after = self.layers, [frames], [], []
+        for index, layer in enumerate(layers):
+            shortcut = layer.shortcut(layers[index - 1], inputs[-2]) if layer.residual else None
+            fired, layer_state = layer(inputs[-1], state[index] if state else None, shortcut)
+            inputs.append(layer.pooled(fired))
+            spikes.append(fired)
             after.append(layer_state)
+        x = inputs[-1]
         scores = self.readout(x) + self.direct(frames) if self.direct else self.readout(x)
         return Activity(scores, spikes, after)
 
     def describe(self, means: Sequence[np.ndarray]) -> Network:
-        """`means` has the mean of the frames, and then of each layer's spikes."""
+        """`means` has the mean of the frames, and then of each layer's pooled spikes."""
         layers = []
         for layer, before, own in zip(self.layers, means, means[1:], strict=False):
             layers.append(layer.describe(np.append(before, own) if layer.recurrent else before))
@@ -183,8 +267,17 @@ def _described(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
     return Readout(_array(linear.weight.T), _array(linear.bias), input_mean)
 
 
-def _per_neuron(value: float, neurons: int) -> nn.Parameter:
-    return nn.Parameter(torch.full((neurons,), float(value)))
+def _b_matrix(outputs: int, channels: int, geometry: Convolution) -> np.ndarray:
+    windows = math.prod(geometry.b_grid)
+    waves = square_waves(outputs, windows * channels)
+    if windows == 1:
+        return waves
+    # The waves repeat within a few columns, so in order they would be the same in every window.
+    return waves[:, np.random.default_rng(channels).permutation(waves.shape[1])]
+
+
+def _per_channel(value: float, channels: int) -> nn.Parameter:
+    return nn.Parameter(torch.full((channels,), float(value)))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A layer's neurons over time, as one autograd node.
 
 The backward pass is written out because autograd's own would record a dozen small operations a
-step. The spike's derivative is TESS's triangle Ψ, and no gradient flows through the reset's spike.
+step. No gradient flows through the reset by a hard spike. With soft spikes, the gradient is exact.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgesnn.model.network import SURROGATE_HEIGHT
+from edgesnn.training.spikes import Spike
 
 
 class Scan(torch.autograd.Function):
@@ -29,22 +29,27 @@ class Scan(torch.autograd.Function):
         current_leak: Tensor | None,
         recurrent: Tensor | None,  # [from, to]
         to_zero: bool,
+        kind: Spike,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the spikes, and the last membrane and current."""
         # Row t of each history is the state before step t.
         membranes, spikes = _history(membrane, len(drives)), _history(spike, len(drives))
         currents = _history(current, 0 if current_leak is None else len(drives))
-        potentials = torch.empty_like(drives)
+        potentials, c = torch.empty_like(drives), kind.compression
+        offset = -(c or 1) * threshold
         for t, (drive, potential) in enumerate(zip(drives, potentials, strict=True)):
             if recurrent is not None:
-                drive = torch.addmm(drive, spikes[t], recurrent)
+                drive = torch.addmm(drive, spike, recurrent)
             if current_leak is not None:
                 drive = torch.addcmul(drive, current_leak, currents[t], out=currents[t + 1])
-            torch.addcmul(drive, leak, membranes[t], out=potential)
-            spike = torch.gt(potential, threshold, out=spikes[t + 1])
+            torch.addcmul(drive, leak, membrane, out=potential)
+            if c is None:
+                spike = torch.gt(potential, threshold, out=spikes[t + 1])
+            else:
+                spike = torch.add(offset, potential, alpha=c, out=spikes[t + 1]).sigmoid_()
             drop = potential if to_zero else threshold
-            torch.addcmul(potential, spike, drop, value=-1, out=membranes[t + 1])
-        ctx.to_zero = to_zero
+            membrane = torch.addcmul(potential, spike, drop, value=-1, out=membranes[t + 1])
+        ctx.to_zero, ctx.kind = to_zero, kind
         ctx.save_for_backward(
             potentials, membranes, currents, spikes, leak, threshold, current_leak, recurrent
         )
@@ -56,32 +61,43 @@ class Scan(torch.autograd.Function):
     ) -> tuple[Tensor | None, ...]:
         potentials, membranes, currents, spikes, *parameters = ctx.saved_tensors
         leak, threshold, current_leak, recurrent = parameters
-        slopes = (potentials - threshold).abs_().neg_().add_(1).relu_().mul_(SURROGATE_HEIGHT)
-        d_excess = d_spikes * slopes  # of potential - threshold
+        c, learns_leak = ctx.kind.compression, ctx.needs_input_grad[4]
         d_potentials = torch.empty_like(potentials)
         d_drives = d_potentials if current_leak is None else torch.empty_like(potentials)
-        d_drop, d_spike = torch.zeros_like(d_membrane), None
+        # Each step is finished while it is in the cache, so sums over time are kept as it goes.
+        d_leak, d_drop, d_spike = torch.zeros_like(d_membrane), torch.zeros_like(d_membrane), None
         for t in reversed(range(len(potentials))):
-            if d_spike is not None:
-                d_excess[t].addcmul_(d_spike, slopes[t])
-            if ctx.to_zero:
-                d_membrane = torch.addcmul(d_membrane, d_membrane, spikes[t + 1], value=-1)
+            potential, spike = potentials[t], spikes[t + 1]
+            d_spike = d_spikes[t] if d_spike is None else d_spike.add_(d_spikes[t])
+            if c is None:
+                d_excess = ctx.kind.slopes(potential, threshold).mul_(d_spike)
             else:
-                d_drop.addcmul_(d_membrane, spikes[t + 1])
-            d_membrane = leak * torch.add(d_excess[t], d_membrane, out=d_potentials[t])
+                drop = potential if ctx.to_zero else threshold
+                d_spike = torch.addcmul(d_spike, d_membrane, drop, value=-1)
+                d_excess = torch.ops.aten.sigmoid_backward(d_spike, spike).mul_(c)
+            d_drop += d_excess
+            if ctx.to_zero:
+                d_membrane = torch.addcmul(d_membrane, d_membrane, spike, value=-1)
+            else:
+                d_drop.addcmul_(d_membrane, spike)
+            d_drive = torch.add(d_excess, d_membrane, out=d_potentials[t])
+            d_membrane = leak * d_drive
+            if learns_leak:
+                d_leak.addcmul_(d_drive, membranes[t])
             if current_leak is not None:
-                d_current = current_leak * torch.add(d_potentials[t], d_current, out=d_drives[t])
-            if recurrent is not None:
-                d_spike = d_drives[t] @ recurrent.T
+                d_drive = torch.add(d_drive, d_current, out=d_drives[t])
+                d_current = current_leak * d_drive
+            d_spike = None if recurrent is None else d_drive @ recurrent.T
         return (
             d_drives,
             d_membrane,
             d_current,
             d_spike,
-            (d_potentials * membranes[:-1]).sum((0, 1)),
-            -d_excess.sum((0, 1)) - d_drop.sum(0),
+            d_leak.sum(0),
+            -d_drop.sum(0),
             None if current_leak is None else (d_drives * currents[:-1]).sum((0, 1)),
             None if recurrent is None else spikes[:-1].flatten(0, 1).T @ d_drives.flatten(0, 1),
+            None,
             None,
         )
 

@@ -1,0 +1,67 @@
+"""What training minimises: the task's loss, TESS's local losses, and a cost for firing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edgesnn.training import processes
+from edgesnn.training.dataset import Dataset
+from edgesnn.training.layers import Activity, SpikingNetwork
+from edgesnn.training.settings import local_gain
+
+LOCAL_WEIGHT, FIRING_WEIGHT = 0.2, 0.3
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Labels are [time, batch] with -1 for none, or [time, batch, targets] with NaN for none."""
+
+    gain: float  # of B o in a local loss
+    continuous: bool = False  # whether a regression is judged at every step
+    local_weight: float = LOCAL_WEIGHT
+    firing_weight: float = FIRING_WEIGHT
+
+    @classmethod
+    def of(cls, network: SpikingNetwork, dataset: Dataset, **weights: float) -> Objective:
+        widths = [layer.b_matrix.shape[1] for layer in network.layers]
+        return cls(local_gain(dataset.outputs, widths), dataset.timing.continuous, **weights)
+
+    def __call__(self, network: SpikingNetwork, activity: Activity, labels: Tensor) -> Tensor:
+        loss = self.task(network.weighted(activity.scores), labels)
+        outputs, classes = activity.scores.shape[-1], labels.ndim == 2
+        firing_weight = self.firing_weight * (1 if classes else 0.1)
+        local_labels = labels.amax(0, keepdim=True) if classes else labels
+        for layer, spikes in zip(network.layers, activity.spikes, strict=True):
+            if classes:  # only the mean counts, and B is cheaper to apply after it
+                spikes = _mean(spikes, (labels >= 0)[..., None])[None]
+            local = self.task(self.gain * layer.local_scores(spikes)[..., :outputs], local_labels)
+            loss = loss + self.local_weight * local + firing_weight * spikes.mean()
+        return loss
+
+    def task(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Classes, and a recording's targets, are judged on the labelled steps' mean scores."""
+        if labels.ndim == 2:
+            means = _mean(scores, (labels >= 0)[..., None])
+            return functional.cross_entropy(means, labels.amax(0).long())
+        known = ~labels.isnan()
+        errors = torch.where(known, scores - labels.nan_to_num(), 0)
+        if not self.continuous:
+            errors, known = _mean(errors, known), known.any(0)
+        total = functional.huber_loss(errors, torch.zeros_like(errors), reduction="sum")
+        return total / processes.averaged(known.sum(dtype=total.dtype))
+
+
+def tess_loss(
+    network: SpikingNetwork, activity: Activity, labels: Tensor, dataset: Dataset
+) -> Tensor:
+    """The readout's loss, each layer's local loss, and a cost for firing."""
+    return Objective.of(network, dataset)(network, activity, labels)
+
+
+def _mean(values: Tensor, known: Tensor) -> Tensor:
+    counts = known.sum(0).clamp(min=1)
+    return (values.sum(0) if known.all() else (values * known).sum(0)) / counts

@@ -1,0 +1,39 @@
+"""How a neuron's excess over its threshold becomes a spike, and what stands for its derivative."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from edgesnn.model.network import SURROGATE_HEIGHT
+from edgesnn.runtime.inputs import check_choice
+
+# Each bump has a height and an area of 1, so that they differ in shape alone and one learning rate
+# suits all. They work in place.
+SURROGATES: dict[str, Callable[[Tensor], Tensor]] = {
+    "triangle": lambda excess: excess.abs_().neg_().add_(1).relu_(),
+    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().neg_().add_(1),
+    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2),
+    "arctangent": lambda excess: excess.mul_(math.pi).square_().add_(1).reciprocal_(),
+}
+
+
+@dataclass(frozen=True)
+class Spike:
+    """A hard step, with a surrogate for its derivative. The triangle is TESS's Ψ.
+
+    With a `compression` c it is the soft spike sigmoid(c * excess), with its true derivative.
+    """
+
+    surrogate: str = "triangle"
+    compression: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("surrogate", self.surrogate, tuple(SURROGATES))
+
+    def slopes(self, potentials: Tensor, threshold: Tensor) -> Tensor:
+        """The surrogate derivative of a hard spike."""
+        return SURROGATES[self.surrogate](potentials - threshold).mul_(SURROGATE_HEIGHT)
