@@ -16,10 +16,11 @@ framer = Framer(model.signal, model.front_end.analysis)
 
 session = onnxruntime.InferenceSession("edgesnn-demo/model/model.onnx")
 state = {each.name: np.zeros(each.shape, np.float32) for each in session.get_inputs()[1:]}
+wanted = ["scores", *(name.replace("state_in", "state_out") for name in state)]
 
 for block in np.array_split(samples, 7):
     frames = to_frames(model.front_end, framer.process(block).values)
-    scores, *after = session.run(None, {"frames": frames, **state})
+    scores, *after = session.run(wanted, {"frames": frames, **state})
     state = dict(zip(state, after, strict=True))
     seconds = framer.samples / model.signal.rate_hz
     print(f"until {seconds:4.1f} s: {model.outputs.names[scores.mean(0).argmax()]}")

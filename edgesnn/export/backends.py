@@ -54,10 +54,6 @@ class RuntimeBackend:
         """For each layer, the share of its neurons that fired at the last frame."""
         return [float(np.mean(layer.last_spikes[LIVE] != 0)) for layer in self._net.layers]
 
-    def distances_to_threshold(self) -> list[np.ndarray]:
-        """For each layer, after a call with a single frame."""
-        return [np.abs(layer.potentials[0] - layer.threshold) for layer in self._net.layers]
-
 
 def onnx_backend(graph: Path) -> Backend:
     options = onnxruntime.SessionOptions()
@@ -66,7 +62,8 @@ def onnx_backend(graph: Path) -> Backend:
 
     def run(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         feed = {f"state_in.{number}": value for number, value in enumerate(state.values())}
-        scores, *after = session.run(None, {"frames": frames, **feed})
+        wanted = ["scores", *(f"state_out.{number}" for number in range(len(state)))]
+        scores, *after = session.run(wanted, {"frames": frames, **feed})
         return scores, dict(zip(state, after, strict=True))
 
     return run

@@ -11,8 +11,8 @@ import onnx
 
 from edgesnn.budget import Board, Fitted, fit_to
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.agreement import compare, compare_firing, sample_frames
-from edgesnn.export.backends import Backend, onnx_backend, torch_backend
+from edgesnn.export.agreement import compare, compare_firing
+from edgesnn.export.backends import onnx_backend, torch_backend
 from edgesnn.export.c_folder import check_for_c, write_c
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
@@ -73,7 +73,7 @@ def export(
         network = SpikingNetwork.from_description(model.network)
     agreement = {}
     if network is not None:
-        agreement["PyTorch"] = _verify(model, "PyTorch", torch_backend(network))
+        agreement["PyTorch"] = compare(model, "PyTorch", torch_backend(network))
     firing = (
         compare_firing(model, fitted.model) if fitted.model.precision != model.precision else []
     )
@@ -81,7 +81,8 @@ def export(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".edgesnn-", dir=out.resolve().parent) as scratch:
         staged = Path(scratch)
-        write_bundle(staged, fitted.model, build_graph(fitted.model.network))
+        graph = build_graph(fitted.model.network, fitted.model.decoding.step_weights)
+        write_bundle(staged, fitted.model, graph)
         agreement["onnxruntime"] = _verify_bundle(staged)
         set_aside = place(staged, out, keep_earlier=state is not None)
     if c_folder:
@@ -105,8 +106,4 @@ def _read(source: Model | str | Path) -> tuple[Model, str]:
 def _verify_bundle(folder: Path) -> float:
     """As it is read back from disk."""
     onnx.checker.check_model(folder / GRAPH, full_check=True)
-    return _verify(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))
-
-
-def _verify(model: Model, name: str, backend: Backend) -> float:
-    return compare(model, name, backend, sample_frames(model))
+    return compare(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))

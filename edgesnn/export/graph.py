@@ -1,16 +1,20 @@
 """A network as a standard, stateful ONNX graph whose weights stay in the bundle's `.npy` files.
 
-Each layer is one matrix product over the whole block and a `Scan` for its neurons, which
-onnxruntime runs several times faster than a step at a time. Inputs and outputs are float32 at
-either precision, since float32 holds every value of an int8 model exactly.
+Each layer is one matrix product or convolution over the whole block and a `Scan` for its neurons,
+which onnxruntime runs several times faster than a step at a time. Inputs and outputs are flat, and
+float32 at either precision, since float32 holds every value of an int8 model exactly.
 """
 
 from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from edgesnn.export.layouts import Activity, Planes, as_flat, as_planes, dense_operands, kernels
 from edgesnn.export.operators import NODES, FloatNodes
 from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.bundle import tensor_file
@@ -22,8 +26,10 @@ from edgesnn.model.fixed_point import (
     VALUE_BITS,
     VALUE_LIMIT,
 )
+from edgesnn.model.network import shortcut_sites
 
 OPSET, IR_VERSION = 17, 8  # pinned: onnx's own defaults are newer than onnxruntime accepts
+PICTURE_SCORES = "picture_scores"
 
 # Binary points and limits, which matter at int8.
 _INPUT, _VALUE, _FACTOR = (
@@ -32,12 +38,8 @@ _INPUT, _VALUE, _FACTOR = (
     (FACTOR_BITS, 2**FACTOR_BITS),
 )
 STATE_FORMATS = {"membrane": _VALUE, "current": _VALUE, "spikes": _INPUT}
-_VECTORS = {
-    "bias": (BIAS_BITS, BIAS_LIMIT),
-    "leak": _FACTOR,
-    "threshold": _VALUE,
-    "current_leak": _FACTOR,
-}
+_NEURON_VECTORS = {"leak": _FACTOR, "threshold": _VALUE, "current_leak": _FACTOR}
+_VECTORS = {"bias": (BIAS_BITS, BIAS_LIMIT), **_NEURON_VECTORS}
 _MATRICES = ("weights", "recurrent")
 
 Parameters = dict[str, str]  # for each field of a layer or readout, its name in the graph
@@ -53,25 +55,29 @@ def _state(layer: Layer) -> list[str]:
     return ["membrane", *(name for name, needed in optional.items() if needed is not None)]
 
 
-def build_graph(network: Network) -> bytes:
+def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     graph, states = NODES[network.readout.weights.dtype.name]("edgesnn"), state_names(network)
     tensors: list[TensorProto] = []
     parameters = {
         owner: _parameters(graph, tensors, owner, part) for owner, part in network.parts.items()
     }
 
-    def drive(x: str, owner: str) -> str:
-        own = parameters[owner]
-        return graph.drive(x, own["weights"], own["bias"], network.parts[owner])
+    def drive(x: Activity, owner: str) -> str:
+        return _drive(graph, x, network.parts[owner], parameters[owner])
 
-    x = frames = graph.encoded("frames", *_INPUT)
+    seen = [Activity(graph.encoded("frames", *_INPUT))]  # by each layer, then by the readout
     for index, layer in enumerate(network.layers):
         owner = f"layers.{index}"
+        drives = drive(seen[index], owner)
+        if layer.residual:
+            shortcut = _shortcut(graph, seen[index - 1], network.layers[index - 1], layer)
+            drives = graph.added(drives, shortcut)
         numbers = {name: number for number, (at, name) in enumerate(states) if at == index}
-        x = _neurons(graph, owner, layer, parameters[owner], numbers, drive(x, owner))
-    scores = drive(x, "readout")
+        fired = _neurons(graph, owner, layer, parameters[owner], numbers, drives)
+        seen.append(_output(graph, fired, layer))
+    scores = drive(seen[-1], "readout")
     if network.direct:
-        scores = graph.added(scores, drive(frames, "direct"))
+        scores = graph.added(scores, drive(seen[0], "direct"))
     graph.decoded(scores, VALUE_BITS, named="scores")
 
     def state_values(prefix: str) -> list[onnx.ValueInfoProto]:
@@ -84,6 +90,8 @@ def build_graph(network: Network) -> bytes:
 
     inputs = [_floats("frames", "time", network.widths[0]), *state_values("state_in")]
     outputs = [_floats("scores", "time", network.widths[-1]), *state_values("state_out")]
+    if step_weights:
+        outputs.append(_floats(_weighted_mean(graph, step_weights), network.widths[-1]))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "edgesnn", inputs, outputs, tensors),
         producer_name="edgesnn",
@@ -91,6 +99,26 @@ def build_graph(network: Network) -> bytes:
         ir_version=IR_VERSION,
     )
     return bytes(model.SerializeToString())
+
+
+def _drive(graph: FloatNodes, x: Activity, part: Layer | Readout, own: Parameters) -> str:
+    if isinstance(part, Layer) and (geometry := part.convolution):
+        planes = as_planes(graph, x, part.input_channels, geometry.input_grid)
+        weights = kernels(graph, own["weights"], geometry.kernel, part.channels)
+        return graph.convolved(planes, weights, own["bias"], part)
+    return graph.drive(*dense_operands(graph, x, own["weights"]), own["bias"], part)
+
+
+def _shortcut(graph: FloatNodes, x: Activity, first: Layer, second: Layer) -> str:
+    """A residual block's input, in the shape of its second layer's drive."""
+    channels, grid = first.input_channels, first.geometry.input_grid
+    planes, sites = as_planes(graph, x, channels, grid), shortcut_sites(first, second)
+    if len(sites) < math.prod(grid):
+        line = graph.reshaped(planes, -1, channels, 1, math.prod(grid))
+        planes = graph.add("Gather", line, graph.indices(*sites), axis=3)
+    if missing := second.channels - channels:
+        planes = graph.add("Pad", planes, graph.indices(0, 0, 0, 0, 0, missing, 0, 0))
+    return graph.as_drive(graph.reshaped(planes, -1, *_shape(second)))
 
 
 def _neurons(
@@ -101,16 +129,29 @@ def _neurons(
     numbers: dict[str, int],
     drives: str,
 ) -> str:
-    """From a block's drives to its spikes. `numbers` has the N of each of the layer's states."""
+    """From a block's drives to 1 where a neuron fired. `numbers` has the N of each state."""
+    planes, shape = _planes(layer), _shape(layer)
     before = [graph.encoded(f"state_in.{n}", *STATE_FORMATS[name]) for name, n in numbers.items()]
+    if planes:
+        rows = [Activity(graph.reshaped(each, 1, -1)) for each in before]
+        before = [as_planes(graph, row, layer.channels, layer.geometry.grid) for row in rows]
+        before = [graph.reshaped(each, *shape) for each in before]
+        parameters = parameters | {
+            name: graph.reshaped(parameters[name], -1, 1, 1)
+            for name in _NEURON_VECTORS
+            if name in parameters
+        }
     after, fired = [f"{owner}.{name}" for name in numbers], f"{owner}.fired"
     body = _neuron_step(type(graph)(f"{owner}.step"), layer, parameters)
     graph.nodes.append(
         helper.make_node("Scan", [*before, drives], [*after, fired], body=body, num_scan_inputs=1)
     )
     for value, (name, number) in zip(after, numbers.items(), strict=True):
+        if planes:
+            row = as_flat(graph, Activity(graph.reshaped(value, 1, *shape), planes))
+            value = graph.reshaped(row, -1)
         graph.decoded(value, STATE_FORMATS[name][0], named=f"state_out.{number}")
-    return graph.spikes(fired)
+    return fired
 
 
 def _neuron_step(step: FloatNodes, layer: Layer, own: Parameters) -> onnx.GraphProto:
@@ -123,20 +164,42 @@ def _neuron_step(step: FloatNodes, layer: Layer, own: Parameters) -> onnx.GraphP
         drive = step.added(step.scaled(before["current"], own["current_leak"]), drive)
         after["current"] = drive
     potential = step.added(step.scaled(before["membrane"], own["leak"]), drive)
-    fired = step.add("Greater", potential, own["threshold"])
-    if layer.reset == "zero":
-        after_spike = step.constant(0)
-    else:
-        after_spike = step.saturated(step.add("Sub", potential, own["threshold"]))
-    after["membrane"] = step.add("Where", fired, after_spike, potential)
-    if layer.recurrent is not None:
-        after["spikes"] = step.spikes(fired)
+    fired = step.add("Cast", step.add("Greater", potential, own["threshold"]), to=step.element)
+    # Arithmetic, because onnxruntime's `Where` is several times slower.
+    drop = step.add("Mul", fired, potential if layer.reset == "zero" else own["threshold"])
+    after["membrane"] = step.saturated(step.add("Sub", potential, drop))
+    if layer.recurrent is not None:  # an output needs a name of its own
+        after["spikes"] = step.add("Identity", step.spikes(fired))
 
-    def vector(name: str, element: int = step.element) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, element, [layer.neurons])
+    def neurons(name: str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, step.element, _shape(layer))
 
-    outputs = [*(vector(after[name]) for name in _state(layer)), vector(fired, TensorProto.BOOL)]
-    return helper.make_graph(step.nodes, step.prefix, list(map(vector, before.values())), outputs)
+    outputs = [*(neurons(after[name]) for name in _state(layer)), neurons(fired)]
+    return helper.make_graph(step.nodes, step.prefix, list(map(neurons, before.values())), outputs)
+
+
+def _output(graph: FloatNodes, fired: str, layer: Layer) -> Activity:
+    geometry = layer.geometry
+    if geometry.pool == (1, 1):
+        return Activity(graph.spikes(fired), _planes(layer))
+    return Activity(graph.pooled(fired, geometry), (layer.channels, *geometry.output_grid))
+
+
+def _planes(layer: Layer) -> Planes | None:
+    return (layer.channels, *layer.geometry.grid) if layer.convolution else None
+
+
+def _shape(layer: Layer) -> tuple[int, ...]:
+    return _planes(layer) or (layer.neurons,)
+
+
+def _weighted_mean(graph: FloatNodes, step_weights: Sequence[float]) -> str:
+    """Both factors are cut to one length, so that a block that is no whole picture still runs."""
+    shares = graph.constant(np.divide(step_weights, len(step_weights)), TensorProto.FLOAT)
+    start = graph.indices(0)
+    shares = graph.add("Slice", shares, start, graph.add("Shape", "scores", end=1))
+    scores = graph.add("Slice", "scores", start, graph.indices(len(step_weights)))
+    return graph.add("MatMul", shares, scores, named=PICTURE_SCORES)
 
 
 def _parameters(

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from edgesnn.model import Layer, Readout
-from edgesnn.model.fixed_point import BIAS_BITS, FACTOR_BITS, INPUT_BITS, VALUE_BITS, VALUE_LIMIT
+from edgesnn.model import Convolution, Layer, Readout
+from edgesnn.model.fixed_point import (
+    BIAS_BITS,
+    BIAS_LIMIT,
+    FACTOR_BITS,
+    INPUT_BITS,
+    VALUE_BITS,
+    VALUE_LIMIT,
+)
 from edgesnn.runtime.encoding import weight_shift
 
 
@@ -27,9 +36,15 @@ class FloatNodes:
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def constant(self, value: float, element: int | None = None) -> str:
+    def constant(self, value: ArrayLike, element: int | None = None) -> str:
         dtype = helper.tensor_dtype_to_np_dtype(element or self.element)
         return self.add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
+
+    def indices(self, *values: int) -> str:
+        return self.constant(values, TensorProto.INT64)
+
+    def reshaped(self, x: str, *shape: int) -> str:
+        return self.add("Reshape", x, self.indices(*shape))
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
         """From float32."""
@@ -44,42 +59,62 @@ class FloatNodes:
     def drive(self, x: str, weights: str, bias: str | None, of: Layer | Readout) -> str:
         return self.add("Gemm", x, weights, bias) if bias else self.add("MatMul", x, weights)
 
+    def convolved(self, x: str, kernels: str, bias: str, of: Layer) -> str:
+        return self.add("Conv", x, kernels, bias, **_sliding(of.geometry))
+
+    def as_drive(self, x: str) -> str:
+        """An input, for a shortcut."""
+        return x
+
     def saturated(self, x: str) -> str:
         return x
 
     def scaled(self, x: str, factor: str) -> str:
         return self.add("Mul", x, factor)
 
-    def spikes(self, fired: str) -> str:
-        return self.add("Cast", fired, to=self.element)
-
     def added(self, a: str, b: str) -> str:
         return self.saturated(self.add("Add", a, b))
 
+    def spikes(self, fired: str) -> str:
+        """From ones and zeros."""
+        return fired
+
+    def pooled(self, fired: str, geometry: Convolution) -> str:
+        operator = "MaxPool" if geometry.pooling == "max" else "AveragePool"
+        return self.add(operator, fired, kernel_shape=geometry.pool, strides=geometry.pool)
+
 
 class IntegerNodes(FloatNodes):
-    """Gives the bits of `edgesnn.runtime.arithmetic.integers`."""
+    """Gives the bits of `edgesnn.runtime.arithmetic.integers`.
 
-    element = TensorProto.INT64
+    Products take both factors as uint8 around a zero point: every onnxruntime has kernels for
+    those, and unlike its kernels for mixed signs they never saturate.
+    """
+
+    element = TensorProto.INT32
+    _ZERO_POINT = 128
+    _LIFT = 2**30  # makes any number that is rounded positive, and leaves it in 32 bits
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
-        steps = self.add("Round", self.add("Mul", x, self.constant(2**bits, TensorProto.FLOAT)))
+        steps = self.add("Round", self.add("Mul", x, self._float(2**bits)))
         return self.add("Cast", self._within(steps, limit, TensorProto.FLOAT), to=self.element)
 
     def decoded(self, x: str, bits: int, named: str) -> str:
         steps = self.add("Cast", x, to=TensorProto.FLOAT)
-        return self.add("Mul", steps, self.constant(2**-bits, TensorProto.FLOAT), named=named)
+        return self.add("Mul", steps, self._float(2**-bits), named=named)
 
     def weights(self, stored: str) -> str:
-        return self.add("Cast", stored, to=self.element)
+        return self._unsigned(self.add("Cast", stored, to=self.element))
 
     def drive(self, x: str, weights: str, bias: str | None, of: Layer | Readout) -> str:
-        total = self.add(
-            "Mul", self.add("MatMul", x, weights), self.constant(2 ** weight_shift(of))
-        )
-        if bias:
-            total = self.add("Add", total, bias)
-        return self.saturated(self._rounded(total, BIAS_BITS - VALUE_BITS))
+        return self._as_value(self._product("MatMulInteger", x, weights), bias, of)
+
+    def convolved(self, x: str, kernels: str, bias: str, of: Layer) -> str:
+        total = self._product("ConvInteger", x, kernels, **_sliding(of.geometry))
+        return self._as_value(total, self.reshaped(bias, -1, 1, 1), of)
+
+    def as_drive(self, x: str) -> str:
+        return self.add("Mul", x, self.constant(2 ** (VALUE_BITS - INPUT_BITS)))
 
     def saturated(self, x: str) -> str:
         return self._within(x, VALUE_LIMIT, self.element)
@@ -88,16 +123,49 @@ class IntegerNodes(FloatNodes):
         return self._rounded(super().scaled(x, factor), FACTOR_BITS)
 
     def spikes(self, fired: str) -> str:
-        return self.add("Mul", super().spikes(fired), self.constant(2**INPUT_BITS))
+        return self.add("Mul", fired, self.constant(2**INPUT_BITS))
+
+    def pooled(self, fired: str, geometry: Convolution) -> str:
+        """ONNX pools no int32, so the spikes of each window are counted in float32."""
+        size = 1 if geometry.pooling == "max" else math.prod(geometry.pool)
+        share = super().pooled(self.add("Cast", fired, to=TensorProto.FLOAT), geometry)
+        count = self.add("Round", self.add("Mul", share, self._float(size)))
+        total = self.spikes(self.add("Cast", count, to=self.element))
+        raised = self.add("Add", total, self.constant(size // 2))
+        return self.add("Div", raised, self.constant(size))
+
+    def _float(self, value: float) -> str:
+        return self.constant(value, TensorProto.FLOAT)
+
+    def _unsigned(self, x: str) -> str:
+        raised = self.add("Add", x, self.constant(self._ZERO_POINT))
+        return self.add("Cast", raised, to=TensorProto.UINT8)
+
+    def _product(self, operator: str, x: str, weights: str, **attributes: Any) -> str:
+        zero = self.constant(self._ZERO_POINT, TensorProto.UINT8)
+        return self.add(operator, self._unsigned(x), weights, zero, zero, **attributes)
+
+    def _as_value(self, total: str, bias: str | None, of: Layer | Readout) -> str:
+        # A larger sum saturates whatever the bias, and might overflow in the shift.
+        total = self._within(total, (2 * BIAS_LIMIT) >> weight_shift(of), self.element)
+        total = self.add("Mul", total, self.constant(2 ** weight_shift(of)))
+        if bias:
+            total = self.add("Add", total, bias)
+        return self.saturated(self._rounded(total, BIAS_BITS - VALUE_BITS))
 
     def _within(self, x: str, limit: int, element: int) -> str:
         return self.add("Clip", x, self.constant(-limit, element), self.constant(limit, element))
 
     def _rounded(self, x: str, bits: int) -> str:
-        """ONNX cannot shift a signed number, and Div truncates; without a remainder it is exact."""
-        step = self.constant(2**bits)
-        raised = self.add("Add", x, self.constant(2 ** (bits - 1)))
-        return self.add("Div", self.add("Sub", raised, self.add("Mod", raised, step)), step)
+        """ONNX cannot shift a signed number, and Div rounds down only a positive one."""
+        raised = self.add("Add", x, self.constant(self._LIFT + 2 ** (bits - 1)))
+        shifted = self.add("Div", raised, self.constant(2**bits))
+        return self.add("Sub", shifted, self.constant(self._LIFT >> bits))
+
+
+def _sliding(geometry: Convolution) -> dict[str, Any]:
+    pads = 2 * geometry.padding  # before both axes, then after them
+    return {"kernel_shape": geometry.kernel, "strides": geometry.stride, "pads": pads}
 
 
 NODES = {"float32": FloatNodes, "int8": IntegerNodes}

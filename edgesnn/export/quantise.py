@@ -15,12 +15,16 @@ from edgesnn.model.fixed_point import (
     FACTOR_BITS,
     INPUT_BITS,
     MOST_WEIGHT_BITS,
-    VALUE_BITS,
 )
 from edgesnn.runtime.encoding import Integers
 
 _HEADROOM = 1.2  # for weights to grow in learning
+_TINY = 1e-9
 _CODE = Integers()
+# A channel's membrane should move within this range, which int16 holds finely and with room.
+_LEAST_REACH, _MOST_REACH = 0.25, 16
+# Of a layer's largest weight, for the largest of each channel. One dense neuron matters less.
+_LEAST_SHARE, _LEAST_DENSE_SHARE = 1 / 4, 1 / 16
 
 
 def at_precision(model: Model, precision: str | None) -> Model:
@@ -32,7 +36,38 @@ def at_precision(model: Model, precision: str | None) -> Model:
             f"A model of {model.precision} cannot become {precision}. Only float32 converts, to "
             "int8, so start from the checkpoint or a float32 bundle."
         )
-    return quantise(model)
+    return quantise(replace(model, network=equalised(model.network)))
+
+
+def equalised(network: Network) -> Network:
+    """The same spikes, from channels that have been brought to scales that int8 can share.
+
+    A neuron fires alike if its weights, bias and threshold are all multiplied by one number, and
+    a power of two does that exactly. A shortcut has no weights, so it pins its layer's scale.
+    """
+    parts = network.parts
+    for owner, layer in parts.items():
+        if isinstance(layer, Layer) and not layer.residual:
+            factors = _channel_factors(owner, layer)
+            arrays = {**_matrices(layer), "bias": layer.bias, "threshold": layer.threshold}
+            parts[owner] = replace(layer, **{name: x * factors for name, x in arrays.items()})
+    return Network.from_parts(parts)
+
+
+def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
+    """[channels] powers of two, which are 1 unless a channel's scale would cost it precision."""
+    weights = np.vstack([*_matrices(layer).values()], dtype=np.float64)
+    sizes = [np.linalg.norm(weights, axis=0), np.abs(layer.bias), np.abs(layer.threshold)]
+    reach = np.max(sizes, 0).clip(_TINY)
+    largest = np.abs(weights).max(0).clip(_TINY)
+    ceiling = 127 / _HEADROOM / 2 ** _least_bits(owner, layer)
+    most = np.floor(np.log2(np.minimum(_MOST_REACH / reach, ceiling / largest)))
+    doublings = np.ceil(np.log2(_LEAST_REACH / reach)).clip(0).clip(None, most)
+    doublings[reach == _TINY] = 0
+    share = _LEAST_SHARE if layer.convolution else _LEAST_DENSE_SHARE
+    wanted = share * (largest * 2**doublings).max()
+    doublings = np.maximum(doublings, np.ceil(np.log2(wanted / largest))).clip(None, most)
+    return np.float32(2**doublings)
 
 
 def quantise(model: Model) -> Model:
@@ -44,25 +79,35 @@ def quantise(model: Model) -> Model:
 
 
 def _quantised(owner: str, part: Layer | Readout) -> Layer | Readout:
-    matrices = {"weights": part.weights, "recurrent": getattr(part, "recurrent", None)}
-    present = {name: matrix for name, matrix in matrices.items() if matrix is not None}
-    largest = max(float(np.abs(matrix).max()) for matrix in present.values())
-    bits = math.floor(math.log2(127 / (_HEADROOM * max(largest, 1e-9))))
-    # However the weights change, a neuron's sum must fit in 32 bits at the bias's binary point.
-    largest_input = 127 if owner in ("layers.0", "direct") else 1 << INPUT_BITS
-    worst_sum = 127 * largest_input * len(part.input_mean)
-    least_bits = MOST_WEIGHT_BITS - math.floor(math.log2((2**31 - 2 * BIAS_LIMIT) / worst_sum))
-    bits = min(bits, MOST_WEIGHT_BITS)
-    if bits < max(least_bits, 0):
+    matrices = _matrices(part)
+    largest = max(_TINY, *(float(np.abs(matrix).max()) for matrix in matrices.values()))
+    bits = min(math.floor(math.log2(127 / (_HEADROOM * largest))), MOST_WEIGHT_BITS)
+    if bits < _least_bits(owner, part):
         raise EdgeSNNError(
             f"{owner} cannot be held in int8: with weights up to {largest:.3g} and "
             f"{len(part.input_mean):,} inputs, its sums could overflow."
         )
-    changes = {name: _CODE.encode(matrix, bits, np.int8, 127) for name, matrix in present.items()}
+    changes = {name: _CODE.encode(matrix, bits, np.int8, 127) for name, matrix in matrices.items()}
     changes["bias"] = _CODE.decode(_CODE.bias(part.bias), BIAS_BITS)
     if isinstance(part, Layer):
-        changes["threshold"] = _CODE.decode(_CODE.value(part.threshold), VALUE_BITS)
+        # A neuron whose threshold is below zero, however little, fires at rest.
+        steps = _CODE.value(part.threshold)
+        changes["threshold"] = _CODE.decode(
+            np.where(part.threshold < 0, steps.clip(None, -1), steps)
+        )
         for name in ("leak", "current_leak"):
             if (leak := getattr(part, name)) is not None:
                 changes[name] = _CODE.decode(_CODE.factor(leak), FACTOR_BITS)
     return replace(part, weight_bits=bits, **changes)
+
+
+def _matrices(part: Layer | Readout) -> dict[str, np.ndarray]:
+    matrices = {"weights": part.weights, "recurrent": getattr(part, "recurrent", None)}
+    return {name: matrix for name, matrix in matrices.items() if matrix is not None}
+
+
+def _least_bits(owner: str, part: Layer | Readout) -> int:
+    """However the weights change, a neuron's sum must fit in 32 bits at the bias's binary point."""
+    largest_input = 127 if owner in ("layers.0", "direct") else 1 << INPUT_BITS
+    worst_sum = 127 * largest_input * len(part.input_mean)
+    return max(0, MOST_WEIGHT_BITS - math.floor(math.log2((2**31 - 2 * BIAS_LIMIT) / worst_sum)))

@@ -89,7 +89,7 @@ def test_export_fails_if_pytorch_disagrees(tmp_path, parameter):
 def test_export_fails_if_the_graph_disagrees_and_keeps_the_earlier_bundle(bundle, monkeypatch):
     build_graph = exporting.build_graph
 
-    def with_the_wrong_reset(network):
+    def with_the_wrong_reset(network, step_weights):
         first, second = network.layers
         return build_graph(replace(network, layers=(first, replace(second, reset="zero"))))
 

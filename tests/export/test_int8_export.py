@@ -90,7 +90,7 @@ def test_the_graph_is_standard_and_holds_no_copy_of_a_tensor(tmp_path):
 def test_export_fails_if_the_graph_is_one_bit_out(tmp_path, monkeypatch):
     build_graph = exporting.build_graph
 
-    def with_a_wrong_binary_point(network):
+    def with_a_wrong_binary_point(network, step_weights):
         readout = replace(network.readout, weight_bits=network.readout.weight_bits + 1)
         return build_graph(replace(network, readout=readout))
 
@@ -101,10 +101,10 @@ def test_export_fails_if_the_graph_is_one_bit_out(tmp_path, monkeypatch):
 
 
 def test_export_fails_if_a_layer_falls_silent(tmp_path):
-    """One huge weight leaves the others less than a step of int8."""
+    """One huge weight leaves the others of a neuron less than a step of int8."""
     model = random_model()
     weights = np.full((16, 16), 0.1, np.float32)
-    weights[0, 0] = -50
+    weights[0] = -50
     model = with_layer(model, 1, weights=weights, bias=np.zeros(16, np.float32))
     with pytest.raises(EdgeSNNError, match="Layer 1 falls silent"):
         export(model, tmp_path / "model", precision="int8")
