@@ -67,7 +67,7 @@ def program(model: Model, precision: str) -> Sizes:
     for part in parts:
         fan_in, width = len(part.input_mean), len(part.bias)
         if isinstance(part, Layer):
-            neurons += value * width * (2 + (part.current_leak is not None))
+            neurons += value * part.neurons * (2 + (part.current_leak is not None))
             rule += part.b_matrix.size
         else:
             width = model.outputs.slots

@@ -12,6 +12,8 @@ from edgesnn.frontend import Framer
 from edgesnn.model import Layer, Model, Readout
 
 LANES = 2  # neuron state is kept apart for the live stream and for replays
+_SPAN_NEURONS = 2**15  # a span of more would leave the processor's cache
+_PATCH_VALUES, _LEAST_PATCHES = 2**16, 64  # what a convolution unfolds at once
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,28 @@ class Format:
     total: str  # biases and sums
     long_total: str  # the sum of a whole recording's scores
     least_span: int  # frames that inference handles at once
+    summed_values: int  # of a product, which are worked on at once
+    updated_sites: int  # of a convolution, whose changes are summed at once
     alignment: int
 
 
 FORMATS = {
     # A long span spreads NumPy's cost of a call; 64 bytes is a cache line.
     "float32": Format(
-        "float32", "float32", "float32", "float32", "float64", least_span=32, alignment=64
+        *("float32", "float32", "float32", "float32", "float64"),
+        least_span=32,
+        summed_values=2**15,
+        updated_sites=512,
+        alignment=64,
     ),
-    "int8": Format("int8", "int8", "int16", "int32", "int64", least_span=1, alignment=4),
+    # More sites would leave each less of the range of an update's sum.
+    "int8": Format(
+        *("int8", "int8", "int16", "int32", "int64"),
+        least_span=1,
+        summed_values=0,
+        updated_sites=64,
+        alignment=4,
+    ),
 }
 
 TALLY = np.dtype(
@@ -90,41 +105,55 @@ class Plan:
         return roles
 
 
-def plan(model: Model, precision: str | None = None) -> Plan:
-    """`precision` is by default the model's own."""
-    form = FORMATS[precision or model.precision]
-    span = max(form.least_span, model.learning.block)
+def plan(model: Model, precision: str | None = None, block: int | None = None) -> Plan:
+    """`precision` and `block` are by default the model's own."""
+    form, block = FORMATS[precision or model.precision], block or model.learning.block
+    span = max(min(form.least_span, _SPAN_NEURONS // max(model.network.widths[1:])), block)
     shapes = Framer.buffer_shapes(model.signal, model.front_end.analysis)
     buffers = [Buffer(name, "front end", shape, "float32") for name, shape in shapes.items()]
     frozen = [f"layers.{index}" for index in model.learning.frozen_layers]
     for owner, part in model.network.parts.items():
-        buffers += _synapses(model, form, owner, part, learns=owner not in frozen)
+        buffers += _synapses(model, form, owner, part, block * (owner not in frozen))
         if isinstance(part, Layer):
-            buffers += _neurons(part, form, owner, span)
-    buffers += _stream(model, form, span)
+            buffers += _neurons(part, form, owner, span, block)
+    buffers += _scratch(model, form, span, block)
+    buffers += _stream(model, form)
     buffers += _rehearsal(model, form)
     return Plan(tuple(buffers), form.alignment)
 
 
+def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[int, int]:
+    """How many sites a convolution unfolds at a time: to infer, and to learn."""
+    if layer.convolution is None:
+        return 0, 0
+    most, sites = max(_PATCH_VALUES // layer.fan_in, _LEAST_PATCHES), layer.convolution.sites
+    return min(most, span * sites), min(most, 2 * block * sites, form.updated_sites)
+
+
 def _synapses(
-    model: Model, form: Format, owner: str, part: Layer | Readout, *, learns: bool
+    model: Model, form: Format, owner: str, part: Layer | Readout, block: int
 ) -> Iterator[Buffer]:
-    """A block's update waits as outer products, two a frame for TESS, never as a weight matrix."""
-    spiking, outputs = isinstance(part, Layer), model.outputs.slots
-    fan_in, width = len(part.input_mean), len(part.bias) if spiking else outputs
-    if learns:  # as for inference alone, other weights are read where the bundle has them
+    """A block's update waits as outer products, two a frame for TESS, never as a weight matrix.
+
+    A `block` of 0 stands for a frozen layer.
+    """
+    outputs, fan_in = model.outputs.slots, len(part.input_mean)
+    if isinstance(part, Layer):
+        width, pre = part.channels, part.inputs + part.edge + 1
+        traces = {"pre": (2 * block, pre), "post": (2 * block, part.neurons)}
+        lengths = {"pre_trace": pre, "post_trace": part.neurons}
+        shapes = traces | {name: (length if block else 0,) for name, length in lengths.items()}
+    else:
+        width, shapes = outputs, {"pre": (block, fan_in + 1), "post": (block, outputs)}
+    if block:  # as for inference alone, other weights are read where the bundle has them
         yield Buffer(f"{owner}.weights", "weights", (fan_in, width), form.weight, True, True)
         yield Buffer(f"{owner}.bias", "weights", (width,), form.total, True, True)
-    rows = (1 + spiking) * model.learning.block * learns
-    traces = {"pre": (rows, fan_in + 1), "post": (rows, width)} | (
-        {"pre_trace": ((fan_in + 1) * learns,), "post_trace": (width * learns,)} if spiking else {}
-    )
-    for name, shape in traces.items():
+    for name, shape in shapes.items():
         yield Buffer(f"{owner}.{name}", "traces", shape, form.value, learning=True)
     yield Buffer(f"{owner}.mean_scores", "traces", (outputs,), form.total, learning=True)
 
 
-def _neurons(layer: Layer, form: Format, owner: str, span: int) -> Iterator[Buffer]:
+def _neurons(layer: Layer, form: Format, owner: str, span: int, block: int) -> Iterator[Buffer]:
     currents = 0 if layer.current_leak is None else layer.neurons
     for name, shape, dtype in (
         ("membrane", (LANES, layer.neurons), form.value),
@@ -134,16 +163,37 @@ def _neurons(layer: Layer, form: Format, owner: str, span: int) -> Iterator[Buff
         ("spikes", (span + 1, layer.neurons), form.spike),
     ):
         yield Buffer(f"{owner}.{name}", "neurons", shape, dtype)
+    if layer.outputs < layer.neurons:
+        yield Buffer(f"{owner}.outputs", "neurons", (span, layer.outputs), form.spike)
+    if layer.b_width < layer.neurons:
+        shape = (block, layer.b_width)
+        yield Buffer(f"{owner}.b_inputs", "traces", shape, form.spike, learning=True)
 
 
-def _stream(model: Model, form: Format, span: int) -> Iterator[Buffer]:
-    width, outputs, block = model.front_end.width, model.outputs.slots, model.learning.block
-    longest = max(2 * block, outputs, *(layer.fan_in for layer in model.network.layers))
+def _scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buffer]:
+    """What the layers share, as they run one at a time."""
+    layers, outputs = model.network.layers, model.outputs.slots
+    events, sums, patches, pre_patches = max(2 * block, outputs), outputs, 0, 0
+    for layer in layers:
+        inferred, learned = patches_at_once(layer, form, span, block)
+        at_once = min(max(span, inferred) * layer.channels, form.summed_values)
+        events = max(events, learned, layer.fan_in, layer.b_width)
+        sums = max(sums, at_once, _LEAST_PATCHES * layer.channels * bool(inferred), layer.b_width)
+        patches = max(patches, inferred * layer.fan_in)
+        pre_patches = max(pre_patches, learned * (layer.fan_in + 1))
     yield Buffer("tally", "neurons", (1,), TALLY)
-    yield Buffer("frames", "neurons", (span, width), form.spike)
-    yield Buffer("events", "neurons", (max(longest, *model.network.widths),), "uint16")
-    yield Buffer("sums", "neurons", (max(outputs, *model.network.widths[1:]),), form.total)
+    yield Buffer("frames", "neurons", (span, model.front_end.width), form.spike)
+    yield Buffer("events", "neurons", (max(events, model.network.readout.inputs),), "uint16")
+    yield Buffer("sums", "neurons", (sums,), form.total)
+    yield Buffer("patches", "neurons", (patches,), form.spike)
+    yield Buffer("pre_patches", "traces", (pre_patches,), form.value, learning=True)
     yield Buffer("errors", "traces", (block, outputs), form.total, learning=True)
+
+
+def _stream(model: Model, form: Format) -> Iterator[Buffer]:
+    width, outputs = model.front_end.width, model.outputs.slots
+    levels = width if model.front_end.encoder.kind == "delta" else 0
+    yield Buffer("levels", "front end", (levels,), "float32")
     if model.continuous:
         yield Buffer("evidence", "decisions", (outputs,), form.total)
     else:

@@ -44,7 +44,7 @@ class RuntimeBackend:
             bits, limit = STATE_FORMATS[key[1]]
             view[:] = code.encode(state[key], bits, view.dtype.type, limit)
         scores = np.empty((len(frames), len(bias)), bias.dtype)
-        self._engine.infer(self._net, frames, scores)
+        self._engine.infer(self._engine.pin(self._net), frames, scores)
         after = {
             key: code.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
         }

@@ -12,6 +12,7 @@ from edgesnn.frontend.features import measure
 from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
 
 LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
+_LOWEST, _HIGHEST = np.array(-FRAME_LIMIT, np.float32), np.array(FRAME_LIMIT, np.float32)
 
 
 class Frames(NamedTuple):
@@ -80,9 +81,9 @@ class Framer:
         return frames
 
     def _bridge_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        good = np.abs(samples) <= LARGEST_SAMPLE  # false for NaN too
         gaps = None
-        if not good.all():
+        # The comparison is false for NaN too.
+        if may_have_gap(samples) and not (good := np.abs(samples) <= LARGEST_SAMPLE).all():
             gaps = np.flatnonzero(~good.all(1))
             self.gaps += len(gaps)
             latest_good = np.maximum.accumulate(good * np.arange(1, len(samples) + 1)[:, None])
@@ -118,37 +119,13 @@ def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
             len(frames), front_end.planes, front_end.width // front_end.planes
         )
         frames = by_plane.swapaxes(1, 2).reshape(frames.shape)
-    return np.minimum(np.maximum(frames, -FRAME_LIMIT, out=frames), FRAME_LIMIT, out=frames)
+    return clipped(frames, frames)
 
 
-def is_labelled(labels: np.ndarray) -> np.ndarray:
-    """[time] bool, for classes or for regression targets."""
-    return labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(1)
+def clipped(frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.minimum(np.maximum(frames, _LOWEST, out=out), _HIGHEST, out=out)
 
 
-class LabelAligner:
-    """Gives each frame the latest label since the frame before, so sparse labels are not lost."""
-
-    def __init__(self, none: np.ndarray) -> None:
-        """`none` is the absence of a label: a scalar -1, or NaN for each target."""
-        self.none = self._pending = none
-
-    def align(self, labels: np.ndarray, first: int, frames: Frames) -> np.ndarray:
-        """`labels` has a row for each sample from number `first` on. Gaps get no label."""
-        at = np.flatnonzero(is_labelled(labels))
-        known = np.concatenate([self._pending[None], labels[at]])
-        latest = np.searchsorted(at, frames.ends - first, "right")  # index into `known`
-        aligned = known[latest]
-        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.sound] = self.none
-        used = latest[-1] == len(at) if len(latest) else not (len(at) or self.has_pending)
-        self._pending = self.none if used else known[-1, ...]
-        return aligned
-
-    @property
-    def has_pending(self) -> bool:
-        return self._pending is not self.none
-
-    def take_pending(self) -> np.ndarray:
-        """Removes and returns the label, if any, that came after the last frame."""
-        pending, self._pending = self._pending, self.none
-        return pending
+def may_have_gap(samples: np.ndarray) -> bool:
+    """A quick test, which huge samples fail too."""
+    return not float(np.vdot(samples, samples)) <= LARGEST_SAMPLE**2

@@ -77,4 +77,5 @@ class Model:
     @property
     def look_back(self) -> float:
         """How far back a late label may reach, in the signal's time unit."""
-        return self.look_back_frames * self.front_end.hop / self.signal.samples_per_unit
+        samples = self.look_back_frames // self.front_end.encoder.steps * self.front_end.hop
+        return samples / self.signal.samples_per_unit

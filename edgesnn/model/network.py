@@ -49,9 +49,7 @@ class Layer:
     def __post_init__(self) -> None:
         _require_weights(self.weights, self.weight_bits)
         require(self.weights.size, "a layer needs inputs and neurons")
-        require(
-            max(self.fan_in, self.channels) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide"
-        )
+        require(max(self.fan_in, self.b_width) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide")
         require(self.reset in get_args(Reset), f"{self.reset!r} is not a kind of reset")
         for name in ("bias", "leak", "threshold", "current_leak"):
             require_array(name, getattr(self, name), self.channels)
@@ -89,6 +87,11 @@ class Layer:
         return self.geometry.sites * self.channels
 
     @property
+    def edge(self) -> int:
+        """What its neurons see besides the input: their own spikes, or a site of padding."""
+        return self.input_channels if self.convolution else self.fan_in - len(self.weights)
+
+    @property
     def outputs(self) -> int:
         """What the next layer gets: the spikes, pooled."""
         return math.prod(self.geometry.output_grid) * self.channels
@@ -116,6 +119,7 @@ class Readout:
         _require_weights(self.weights, self.weight_bits)
         require_array("the readout's bias", self.bias, self.weights.shape[1])
         require_array("the readout's input_mean", self.input_mean, self.inputs)
+        require(self.inputs <= MAX_FAN_IN, f"no readout has over {MAX_FAN_IN} inputs")
 
     @property
     def inputs(self) -> int:

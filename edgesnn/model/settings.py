@@ -74,9 +74,12 @@ class Learning:
     gain: float = 1.0  # of B o in the local loss
     smoothing: int = 1  # frames over which scores are averaged before their error is taken
     frozen_layers: tuple[int, ...] = ()  # which never learn, so their weights need no RAM
+    # The block for the rules that learn in stream order, in float32. A longer one is faster.
+    stream_block: int | None = field(default=None, metadata=SINCE_2)
 
     def __post_init__(self) -> None:
-        require(self.block >= 1 and self.smoothing >= 1, "block and smoothing are positive")
+        counts = (self.block, self.smoothing, 1 if self.stream_block is None else self.stream_block)
+        require(min(counts) >= 1, "blocks and smoothing are positive")
         require(self.t_l >= 0, "t_l is not negative")
         require(self.alpha_post in (1, 0, -1), "alpha_post is 1, 0 or -1")
         require(0 <= self.lambda_pre < 1 and 0 <= self.lambda_post < 1, "traces decay")

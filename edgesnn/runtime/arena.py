@@ -16,11 +16,13 @@ from edgesnn.runtime.encoding import ENCODINGS
 class Arena:
     """One block of memory, and a view of it for each buffer of the plan."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.plan, self.encoding = model, plan(model), ENCODINGS[model.precision]
+    def __init__(self, model: Model, block: int | None = None) -> None:
+        """`block` is by default the model's own."""
+        self.model, self.encoding = model, ENCODINGS[model.precision]
+        self.plan = plan(model, block=block)
         require(self.plan.nbytes <= MAX_ARENA_BYTES, "its buffers fit in 2 GiB")
-        block = np.zeros(self.plan.nbytes + self.plan.alignment, np.uint8)
-        self.bytes = block[-block.ctypes.data % self.plan.alignment :][: self.plan.nbytes]
+        memory = np.zeros(self.plan.nbytes + self.plan.alignment, np.uint8)
+        self.bytes = memory[-memory.ctypes.data % self.plan.alignment :][: self.plan.nbytes]
         self.views: dict[str, np.ndarray] = {}
         start = 0
         for buffer in self.plan.buffers:
@@ -66,7 +68,7 @@ class Arena:
         for owner, part in parts.items():
             if f"{owner}.weights" not in self.views:
                 continue
-            width = part.neurons if isinstance(part, Layer) else outputs
+            width = part.channels if isinstance(part, Layer) else outputs
             weights, own = np.split(self[f"{owner}.weights"][:, :width].copy(), [len(part.weights)])
             bias = self.encoding.decode(self[f"{owner}.bias"][:width].copy(), BIAS_BITS)
             if isinstance(part, Layer) and part.recurrent is not None:

@@ -23,6 +23,13 @@ _EPISODE_PER_CLASS_S, _LEAST_EPISODE_PER_CLASS = 30, 256  # the second is in fra
 _FRAMES, _BEST_BALANCE = 0, 1
 
 
+def can_drift(model: Model) -> bool:
+    """An offset for each input suits plain features, and the anchors say what to expect of them."""
+    spatial = model.still or any(layer.convolution for layer in model.network.layers)
+    plain = not spatial and not model.front_end.encoder.spikes and model.front_end.planes == 1
+    return plain and not model.outputs.regression and bool(model.rehearsal.anchors.size)
+
+
 class Drift:
     def __init__(self, model: Model, arena: Arena) -> None:
         self._arena, self._offset = arena, arena["offset"]
@@ -42,7 +49,9 @@ class Drift:
         cuts = range(-clock % _PERIOD or _PERIOD, len(labels), _PERIOD)
         return list(map(slice, [0, *cuts], [*cuts, len(labels)]))
 
-    def observe(self, frames: Frames, labels: np.ndarray, verdicts: Verdicts, clock: int) -> None:
+    def observe(
+        self, frames: Frames, labels: np.ndarray, verdicts: Verdicts, clock: int, classes: int
+    ) -> None:
         """Takes in one period's frames, or a part of them, which end at `clock`."""
         counted = frames.sound.copy()
         if len(labelled := np.flatnonzero(labels >= 0)):
@@ -53,7 +62,7 @@ class Drift:
         self._vote(verdicts.winners[counted[np.searchsorted(frames.ends, verdicts.samples)]])
         self._last_frame_counted = bool(counted[-1])
         if clock % _PERIOD == 0:
-            self.review(verdicts.evidence.shape[1])
+            self.review(classes)
 
     def end_recording(self, verdicts: Verdicts) -> None:
         if self._last_frame_counted:

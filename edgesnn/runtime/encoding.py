@@ -28,6 +28,8 @@ _MOST_STEP_SHIFT = 30
 class Floats:
     """Each method takes a number or an array, and gives the same back."""
 
+    unit = 1.0  # what one of a value stands for
+
     def encode(self, x: ArrayLike, bits: int, dtype: type, limit: int) -> Value:
         return np.asarray(x, np.float32)[()]
 
@@ -74,6 +76,8 @@ class Floats:
 
 
 class Integers(Floats):
+    unit = 2.0**-VALUE_BITS
+
     def encode(self, x: ArrayLike, bits: int, dtype: type, limit: int) -> Value:
         return np.clip(np.rint(np.asarray(x, np.float64) * 2**bits), -limit, limit).astype(dtype)
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model import Model, Outputs
+from edgesnn.frontend.framer import may_have_gap
+from edgesnn.model import Model, Outputs, Signal
 from edgesnn.runtime.decisions import UNSURE_NAME
 
 
@@ -17,19 +18,32 @@ def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
         raise EdgeSNNError(f"`{option}` must be one of {', '.join(choices)}, not {value!r}.")
 
 
-def as_samples(samples: ArrayLike, channels: int) -> np.ndarray:
+def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
     """[time, channels]. A flat array is one channel's samples, or else a single sample."""
-    x = _as_array(samples, "samples")
-    if x.ndim == 1 and (channels == 1 or len(x) in (0, channels)):
+    x, channels = _as_array(samples, "samples"), signal.channels
+    flat = x.ndim == 1 and (channels == 1 or len(x) in (0, channels))
+    if flat or (signal.shape and _squeezed(signal.shape) in map(_squeezed, (x.shape, x.shape[1:]))):
         x = x.reshape(-1, channels)
     if x.ndim != 2 or x.shape[1] != channels or x.dtype.kind not in "biuf":
+        wanted = ", ".join(map(str, signal.shape or [channels]))
         raise EdgeSNNError(
-            f"The model takes numbers shaped [time, {channels}], not {x.dtype} {list(x.shape)}."
+            f"The model takes numbers shaped [time, {wanted}], not {x.dtype} {list(x.shape)}."
         )
     if x.dtype == np.float32:
         return np.ascontiguousarray(x)  # Numba would compile anew for another layout
     with np.errstate(over="ignore"):  # what overflows is infinite, and so a gap
         return x.astype(np.float32, order="C")
+
+
+def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
+    x = np.ascontiguousarray(frames, np.float32)
+    if x.ndim != 2 or x.shape[1] != width or may_have_gap(x):
+        raise EdgeSNNError(f"Frames are finite numbers shaped [time, {width}]; these are not.")
+    return x
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [length for length in shape if length != 1]
 
 
 def _as_array(values: ArrayLike, what: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend.labels import is_labelled, run_starts
 from edgesnn.runtime import examples, tess
 from edgesnn.runtime.encoding import Floats
 from edgesnn.runtime.engines import Engine
@@ -20,16 +21,22 @@ class Frozen:
 
     def __init__(self, net: Net, engine: Engine) -> None:
         self.net, self.engine = net, engine
-        self.tally = net.tally[0]
+        self.pinned, self.tally = engine.pin(net), net.tally[0]
+        self._bias = net.readout.bias
+
+    @property
+    def idle(self) -> bool:
+        """Whether frames without labels need only be inferred."""
+        return True
 
     def run(self, frames: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         """The scores of each frame, [time, outputs + spare]."""
-        scores = np.empty((len(frames), len(self.net.readout.bias)), self.net.readout.bias.dtype)
+        scores = np.empty((len(frames), len(self._bias)), self._bias.dtype)
         self._run(frames, labels, scores)
         return scores
 
     def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
-        self.engine.infer(self.net, frames, scores)
+        self.engine.infer(self.pinned, frames, scores)
 
     def end_recording(self, last_label: np.ndarray) -> None:
         """`last_label` is one that came after the recording's last frame, or none."""
@@ -53,14 +60,18 @@ class Online(Frozen):
         slots = len(net.readout.bias)
         self._one_hot = encoding.targets(np.vstack([np.eye(slots), np.full(slots, np.nan)]))
 
+    @property
+    def idle(self) -> bool:
+        return False  # traces must go on all the same
+
     def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
-        if labels is None:  # traces must go on all the same
+        if labels is None:
             targets = np.full_like(scores, self.net.rule.no_target)
         elif labels.ndim == 1:
             targets = self._one_hot[self._settled(labels)]
         else:
             targets = self._encoding.targets(labels)
-        self.engine.learn_online(self.net, frames, targets, scores)
+        self.engine.learn_online(self.pinned, frames, targets, scores)
 
     def _settled(self, labels: np.ndarray) -> np.ndarray:
         """Without the first t_l frames after each change of class."""
@@ -68,8 +79,7 @@ class Online(Frozen):
         if not len(at):
             return labels
         known, clock = labels[at], self.tally["clock"] + at
-        changes = np.diff(known, prepend=self._label) != 0
-        starts = np.maximum.accumulate(np.where(changes, clock, self._label_start))
+        starts = run_starts(known, clock, self._label, self._label_start)
         self._label, self._label_start = known[-1], starts[-1]
         self._shown[known] = 1
         labels = labels.copy()
@@ -90,22 +100,23 @@ class Rehearsing(Frozen):
         self._encoding = encoding
         self._memory, self._live = memory, memory.runs[LIVE_RUN]
         self._stores = (memory, net.history, net.tally)
+        self._pinned_memory = engine.pin(memory)
+
+    @property
+    def idle(self) -> bool:
+        return not self.tally["due"] and self._live["label"] < 0
 
     def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
-        idle = not self.tally["due"] and self._live["label"] < 0
-        if idle and labels is None:
-            self.engine.infer(self.net, frames, scores)
-            return
-        groups, targets = self._split(labels, len(frames))
-        if idle and (groups < 0).all():
-            self.engine.infer(self.net, frames, scores)
+        if self.idle and (labels is None or not is_labelled(labels).any()):
+            self.engine.infer(self.pinned, frames, scores)
         else:
-            self.engine.learn_by_rehearsal(self.net, self._memory, frames, groups, targets, scores)
+            split = self._split(labels, len(frames))
+            self.engine.learn_by_rehearsal(self.pinned, self._pinned_memory, frames, *split, scores)
 
     def _split(self, labels: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The group of memory slots that each frame belongs to, and its regression targets."""
         if labels is not None and labels.ndim == 2:
-            return -np.isnan(labels).all(1).astype(np.int32), self._encoding.targets(labels)
+            return is_labelled(labels).astype(np.int32) - 1, self._encoding.targets(labels)
         unused = np.empty((count, 0), self._memory.run_target.dtype)
         return np.full(count, -1, np.int32) if labels is None else labels, unused
 
@@ -126,7 +137,7 @@ class Rehearsing(Frozen):
     def consolidate(self) -> None:
         examples.close_run(*self._stores, LIVE_RUN)
         if self.tally["due"]:
-            self.engine.rehearse(self.net, self._memory, self._memory.replays)
+            self.engine.rehearse(self.pinned, self._pinned_memory, self._memory.replays)
 
     def label_past(self, recording_start: int, frames: range, label: int) -> None:
         """Learns frames of the history as if their label had come with them."""

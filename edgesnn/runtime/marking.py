@@ -7,13 +7,19 @@ from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Version = Callable[..., Any]
-KERNELS: list[Version] = []
+KERNELS: dict[Version, bool] = {}  # and whether each is inlined
 VERSIONS: dict[Version, tuple[Version, Version]] = {}
 
 
 def kernel(function: Function) -> Function:
     """Python runs it as it is, and Numba compiles the same text. It must not allocate."""
-    KERNELS.append(function)
+    KERNELS[function] = False
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A kernel so short that a call would cost as much as its work."""
+    KERNELS[function] = True
     return function
 
 

@@ -13,7 +13,7 @@ from edgesnn.runtime.examples import LIVE_RUN, harvest, observe
 from edgesnn.runtime.marking import kernel
 from edgesnn.runtime.replay import rehearse
 from edgesnn.runtime.tess import forward, gather, update
-from edgesnn.runtime.views import LIVE, Memory, Net, Value
+from edgesnn.runtime.views import LIVE, Express, Judge, Memory, Net
 
 
 @kernel
@@ -24,6 +24,11 @@ def _advance(net: Net, frames: np.ndarray, scores: np.ndarray) -> None:
         p.remember(net.frames[:count], net.history, tally["clock"])
     forward(net, LIVE, count, scores)
     tally["clock"] += count
+    if len(net.frame_counts):
+        p.count_active(net.frames[:count], net.frame_counts)
+        for layer in net.layers:
+            p.count_active(layer.spikes[1 : count + 1], layer.spike_counts)
+            p.count_active(layer.outputs[:count], layer.output_counts)
 
 
 @kernel
@@ -72,14 +77,35 @@ def learn_by_rehearsal(
 
 
 @kernel
-def judge(
-    scores: np.ndarray,
-    evidence: np.ndarray,
-    decay: Value,
-    bound: Value,
-    totals: np.ndarray,
+def judge(by: Judge, scores: np.ndarray, winners: np.ndarray, margins: np.ndarray) -> None:
+    span = len(by.totals)
+    for start in range(0, len(scores), span):
+        stop = min(start + span, len(scores))
+        totals = by.totals[: stop - start]
+        p.weigh(scores[start:stop], by.evidence, by.decay, by.bound, totals)
+        p.rank(totals, by.unit, winners[start:stop], margins[start:stop])
+
+
+@kernel
+def answer(
+    way: Express,
+    samples: np.ndarray,
+    slope: float,
+    intercept: float,
     winners: np.ndarray,
     margins: np.ndarray,
-) -> None:
-    p.weigh(scores, evidence, decay, bound, totals)
-    p.rank(totals, winners, margins)
+    confidences: np.ndarray,
+) -> bool:
+    """Samples to decisions in one call. If there is a gap, it does nothing and returns False."""
+    if p.has_gap(samples):
+        return False
+    span = len(way.frames)
+    for start in range(0, len(samples), span):
+        stop = min(start + span, len(samples))
+        frames, scores = way.frames[: stop - start], way.scores[: stop - start]
+        p.standardise(samples[start:stop], way.mean, way.scale, frames)
+        _advance(way.net, frames, scores)
+        judge(way.judge, scores, winners[start:stop], margins[start:stop])
+    p.confide(margins, slope, intercept, confidences)
+    p.copy(samples[-1], way.last_good)
+    return True

@@ -9,23 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.frontend import Framer, Frames, LabelAligner, to_frames
+from edgesnn.frontend.framer import clipped
 from edgesnn.model import FRAME_STEP, Model
 from edgesnn.model.model import RULES
 from edgesnn.runtime import inputs, learned
 from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.decisions import UNSURE, Decisions
-from edgesnn.runtime.decoders import FrameDecoder, RecordingDecoder, Verdicts, ranked
-from edgesnn.runtime.drift import Drift
-from edgesnn.runtime.engines import choose_engine
+from edgesnn.runtime.decisions import Decisions
+from edgesnn.runtime.drift import Drift, can_drift
+from edgesnn.runtime.engines import choose_engine, numba_pays
 from edgesnn.runtime.learners import Frozen, Online, Rehearsing
+from edgesnn.runtime.pipeline import Pipeline
 from edgesnn.runtime.state import State
 from edgesnn.runtime.storage import StateFile, write_atomically
-from edgesnn.runtime.timeline import Timeline
-from edgesnn.runtime.wiring import wire_memory, wire_net
+from edgesnn.runtime.views import Net
+from edgesnn.runtime.wiring import wire_memory, wire_net, with_counts
 
 LEARN = ("all", "readout", "none")
-_PIECE = 1 << 16  # values handled at once, which bounds the temporary arrays
 
 
 class Runtime:
@@ -61,26 +60,26 @@ class Runtime:
         if not 0 <= unsure_below <= 1:
             raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {unsure_below}.")
         self.model, self.learn, self.rule = model, learn, rule
-        self.checksum, self.state_path, self.unsure_below = checksum, state_path, unsure_below
+        self.checksum, self.state_path = checksum, state_path
         self._state_file = StateFile(state_path) if state_path else None
+        learning, used_rule = model.learning, None if learn == "none" else rule
+        in_long_blocks = used_rule in ("online", "paper") and model.precision == "float32"
         self._settings = replace(
-            model.learning,
-            alpha_post=model.learning.alpha_post if alpha_post is None else alpha_post,
-            t_l=model.learning.t_l if t_l is None else t_l,
+            learning,
+            alpha_post=learning.alpha_post if alpha_post is None else alpha_post,
+            t_l=learning.t_l if t_l is None else t_l,
+            block=(learning.stream_block if in_long_blocks else None) or learning.block,
         )
-        self._engine = choose_engine(engine, self._layer_steps(expected_samples))
-        self.arena = arena = Arena(model)
-        self._framer = Framer(model.signal, model.front_end.analysis, arena.views)
-        self._aligner = LabelAligner(inputs.no_label(model.outputs))
-        self._decoder: FrameDecoder | RecordingDecoder = (
-            FrameDecoder(model, arena, self._engine)
-            if model.continuous
-            else RecordingDecoder(model, arena, marks_recordings)
-        )
-        follows_drift = learn != "none" and rule != "paper" and not model.outputs.regression
-        self._drift = Drift(model, arena) if follows_drift else None
-        self._timeline, self._last_frame_is_sound = Timeline(model), True
-        self._use_outputs(model.outputs.names)
+        if engine == "auto" and expected_samples is not None:
+            engine = "auto" if numba_pays(model, expected_samples, used_rule) else "numpy"
+        self._engine = choose_engine(engine)
+        self.arena = arena = Arena(model, self._settings.block)
+        follows_drift = used_rule in ("rehearsal", "online") and can_drift(model)
+        drift = Drift(model, arena) if follows_drift else None
+        self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings, unsure_below)
+        self._counted_from: int | None = None
+        names = model.outputs.names
+        self._use(wire_net(arena, self._settings, rule, learn, len(names)), names)
 
     @property
     def engine(self) -> str:
@@ -88,12 +87,12 @@ class Runtime:
 
     @property
     def samples(self) -> int:
-        return self._framer.samples
+        return self._pipeline.framer.samples
 
     @property
     def gaps(self) -> int:
-        """How many samples held NaN or infinity. Nothing is learned from frames that saw one."""
-        return self._framer.gaps
+        """How many samples held NaN or infinity. Only late labels are learned from them."""
+        return self._pipeline.framer.gaps
 
     @property
     def look_back(self) -> float:
@@ -106,17 +105,18 @@ class Runtime:
         A label is a class index, or -1 for none; in a regression, a row of targets with NaN for
         none. Samples marked -1 are used to follow drift. Without `labels`, they teach nothing.
         """
-        x = inputs.as_samples(samples, self.model.signal.channels)
-        y = None
-        if labels is not None and self.learn != "none":
-            y = inputs.as_labels(labels, len(x), self.model.outputs, len(self.names))
-        length = max(self.model.front_end.hop, _PIECE // max(x.shape[1], 16))
-        parts = [
-            part
-            for start in range(0, len(x), length)
-            for part in self._piece(x[start : start + length], y, start)
-        ]
-        return Decisions.join(parts) if parts else self._no_decisions()
+        x = inputs.as_samples(samples, self.model.signal)
+        return self._pipeline.process(x, self._labels(labels, len(x)))
+
+    def scores(self, frames: ArrayLike, labels: ArrayLike | None = None) -> np.ndarray:
+        """The work of the bundle's ONNX graph: frames [time, width] to scores [time, outputs].
+
+        It passes over the front end and makes no decisions. `labels` are by frame.
+        """
+        x = inputs.as_frames(frames, self.model.front_end.width)
+        learner, y = self._pipeline.learner, self._labels(labels, len(x))
+        scores = learner.run(x if y is None else clipped(x), y)
+        return self.arena.encoding.decode(scores[:, : len(self.names)])
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
         """Like `process`, past the front end and its drift: `frames` is [time, width] int8.
@@ -126,39 +126,19 @@ class Runtime:
         width = self.model.front_end.width
         if frames.dtype != np.int8 or frames.shape[1:] != (width,):
             raise EdgeSNNError(f"Frames are int8 shaped [time, {width}], not {list(frames.shape)}.")
-        if labels is not None:
-            labels = inputs.as_labels(labels, len(frames), self.model.outputs, len(self.names))
-        if not len(frames):
-            return self._no_decisions()
-        ends = self.samples + np.arange(len(frames))
-        self._framer.samples += len(frames)
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
-        return self._decisions(self._judge(np.ascontiguousarray(values), labels, ends))
+        y = self._labels(labels, len(frames))
+        return self._pipeline.process_frames(np.ascontiguousarray(values), y)
 
     def end_recording(self) -> Decisions:
         """Marks a boundary: neurons return to rest, and a model without a latency decides."""
-        parts = []
-        last_label = self._aligner.take_pending()
-        if padded := self._framer.end_recording():
-            parts = self._frames(padded, None, drifts=False)
-        if not self._last_frame_is_sound:
-            last_label = self._aligner.none
-        if verdicts := self._decoder.end_recording(self.samples - 1, len(self.names)):
-            parts.append(self._decisions(verdicts))
-            if self._drift:
-                self._drift.end_recording(verdicts)
-        self._learner.end_recording(last_label)
-        self._timeline.start_recording(self.samples, self._clock)
-        return Decisions.join(parts) if parts else self._no_decisions()
+        return self._pipeline.end_recording()
 
     def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
         """Says that the stream was of class `label` from `seconds` ago until `ending` ago."""
         index, *ago = inputs.late_label(self.model, self.names, label, seconds, ending)
         begin, end = (self.samples - samples for samples in ago)
-        for recording_start, frames in self._timeline.frames(begin, end, self._clock):
-            self._learner.label_past(recording_start, frames, index)
-        if self._drift:
-            self._drift.restart()
+        self._pipeline.label_past(index, begin, end)
 
     def add_class(self, name: str) -> int:
         """Gives a spare slot to a class that pretraining never saw, and returns its index."""
@@ -172,9 +152,7 @@ class Runtime:
 
     def consolidate(self) -> None:
         """Finishes at once the bounded rehearsal that would otherwise be spread over the stream."""
-        self._learner.consolidate()
-        if self._drift:
-            self._drift.review(len(self.names))
+        self._pipeline.consolidate()
 
     def save(self, path: str | Path | None = None, *, consolidate: bool = True) -> Path:
         """Writes what has been learned, atomically, to `path` or to the file given to `load`."""
@@ -207,66 +185,42 @@ class Runtime:
         """The model with what has been learned built in, ready for export."""
         return learned.built_in(self.arena, self.names)
 
+    def count_spikes(self) -> None:
+        """Starts the counts below from zero. Replays are not counted."""
+        self._counted_from = self._pipeline.clock
+        self._use(with_counts(self._pipeline.learner.net), self.names)
+
     @property
-    def _clock(self) -> int:
-        return int(self._learner.tally["clock"])
+    def counted_frames(self) -> int:
+        return 0 if self._counted_from is None else self._pipeline.clock - self._counted_from
+
+    @property
+    def spike_counts(self) -> list[np.ndarray]:
+        """How often each input was not zero, and then how often each layer's neurons fired."""
+        net = self._pipeline.learner.net
+        return [net.frame_counts, *(layer.spike_counts for layer in net.layers)]
+
+    @property
+    def output_counts(self) -> list[np.ndarray]:
+        """How often each layer's outputs, after any pool, were not zero."""
+        return [layer.output_counts for layer in self._pipeline.learner.net.layers]
+
+    def _labels(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
+        if labels is None or self.learn == "none":
+            return None
+        return inputs.as_labels(labels, count, self.model.outputs, len(self.names))
 
     def _use_outputs(self, names: tuple[str, ...]) -> None:
-        self.names = names
+        net = self._pipeline.learner.net
+        self._use(net._replace(rule=net.rule._replace(outputs=len(names))), names)
+
+    def _use(self, net: Net, names: tuple[str, ...]) -> None:
         arena, engine, settings = self.arena, self._engine, self._settings
-        net = wire_net(arena, settings, self.rule, self.learn, len(names))
         if self.learn == "none":
-            self._learner = Frozen(net, engine)
+            learner = Frozen(net, engine)
         elif self.rule == "rehearsal":
-            self._learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
+            learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
         else:
-            self._learner = Online(net, engine, arena.encoding, settings.t_l, arena["offered"])
-
-    def _layer_steps(self, samples: int | None) -> float | None:
-        """A rough measure of the work ahead. Learning a frame costs about four of inferring one."""
-        if samples is None:
-            return None
-        frames, rehearsal = samples / self.model.front_end.hop, self.model.rehearsal
-        if self.learn != "none":
-            frames = 4 * (frames + (self.rule == "rehearsal") * rehearsal.replays * rehearsal.steps)
-        return frames * len(self.model.network.layers)
-
-    def _piece(self, x: np.ndarray, y: np.ndarray | None, start: int) -> list[Decisions]:
-        first, frames, labels = self.samples, self._framer.process(x), None
-        if y is not None:
-            labels = self._aligner.align(y[start : start + len(x)], first, frames)
-        elif self._aligner.has_pending:  # from the call before, after its last frame
-            labels = self._aligner.align(self._aligner.none[None][:0], first, frames)
-        return self._frames(frames, labels, y is not None) if len(frames.ends) else []
-
-    def _frames(self, frames: Frames, labels: np.ndarray | None, drifts: bool) -> list[Decisions]:
-        values, ends = to_frames(self.model.front_end, frames.values), frames.ends
-        self._last_frame_is_sound = bool(frames.sound[-1])
-        if self._drift is None or labels is None or not drifts:
-            return [self._decisions(self._judge(values, labels, ends))]
-        decisions = []
-        for part in self._drift.periods(self._clock, labels):
-            verdicts = self._judge(values[part], labels[part], ends[part])
-            decisions.append(self._decisions(verdicts))
-            period = Frames(values[part], ends[part], frames.sound[part])
-            self._drift.observe(period, labels[part], verdicts, self._clock)
-        return decisions
-
-    def _judge(self, values: np.ndarray, labels: np.ndarray | None, ends: np.ndarray) -> Verdicts:
-        return self._decoder.decode(self._learner.run(values, labels), ends, len(self.names))
-
-    def _decisions(self, verdicts: Verdicts) -> Decisions:
-        outputs = self.model.outputs
-        if outputs.regression:
-            values = verdicts.evidence * outputs.spread + outputs.mean
-            return Decisions(verdicts.samples, self.names, values=values)
-        slope, intercept = learned.confidence_line(self.arena, len(self.names))
-        confidence = 1 / (1 + np.exp(-slope * verdicts.margins - intercept))
-        winners = verdicts.winners
-        if self.unsure_below:
-            winners = np.where(confidence < self.unsure_below, UNSURE, winners)
-        return Decisions(verdicts.samples, self.names, winners, confidence, verdicts.margins)
-
-    def _no_decisions(self) -> Decisions:
-        nothing = np.empty((0, len(self.names)), np.float32)
-        return self._decisions(ranked(self.arena, np.empty(0, np.int64), nothing))
+            learner = Online(net, engine, arena.encoding, settings.t_l, arena["offered"])
+        self.names = names
+        self._pipeline.use(learner, names)

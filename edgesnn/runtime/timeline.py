@@ -13,6 +13,7 @@ from edgesnn.model import Model
 class Timeline:
     def __init__(self, model: Model) -> None:
         self._window, self._hop = model.front_end.window, model.front_end.hop
+        self._still = model.still
         # The first sample and first frame of each recording that the history may still hold.
         self._starts = deque([(0, 0)], maxlen=model.rehearsal.history)
 
@@ -23,6 +24,10 @@ class Timeline:
     def frames(self, begin: int, end: int, clock: int) -> Iterator[tuple[int, range]]:
         """For each recording: its first frame, and those of its frames that end in [begin, end)."""
         for (sample, frame), (next_sample, stop) in pairwise([*self._starts, (sys.maxsize, clock)]):
+            if self._still:  # all of a picture's frames come from its one sample
+                if begin <= sample < end:
+                    yield frame, range(frame, stop)
+                continue
             # A recording shorter than a window has one frame, which ends where it does.
             first_end = min(sample + self._window, next_sample) - 1
             first, after = (frame - (first_end - at) // self._hop for at in (begin, end))

@@ -1,4 +1,4 @@
-"""What the kernels work on: named views into the arena, in tuples that Numba understands."""
+"""What the kernels work on: named views into the arena, and constants, in records."""
 
 from __future__ import annotations
 
@@ -20,27 +20,55 @@ class Synapses(NamedTuple):
     step: Value  # 0 for frozen weights
     step_shift: int
     bias_shift: int
-    pre: np.ndarray  # [rows, fan_in + 1]; the last column is the bias's constant input
-    post: np.ndarray  # [rows, width]
+    pre: np.ndarray  # [rows, inputs + edge + 1]; the last column is the bias's constant input
+    post: np.ndarray  # [rows, neurons]
     mean_scores: np.ndarray  # [outputs], whose error these synapses learn from
     events: np.ndarray  # scratch: which inputs are not silent
-    sums: np.ndarray  # scratch: one row of a product
+    sums: np.ndarray  # scratch, [some rows, width], of a product
+
+
+class Grid(NamedTuple):
+    """A convolution's tables of sites. A table has no rows where a layer has no use for it."""
+
+    windows: np.ndarray  # [sites, taps]: the input sites that each site sees
+    input_channels: int
+    pool_windows: np.ndarray  # [output sites, sites in one]
+    pools_by_max: bool
+    b_windows: np.ndarray  # [sites that B sees, sites in one]
+    cells: np.ndarray  # [sites]: the row of `b_windows` that each is in, or -1
+    shortcut_sites: np.ndarray  # [sites], of the residual block's input
+    shortcut_channels: int
+    blank: np.ndarray  # [span, input_channels]: the zeros that pad the input
+    patches: np.ndarray  # scratch, [some sites, fan_in]: what each sees of the input
+    pre_patches: np.ndarray  # scratch, [some sites, fan_in + 1]: and of a presynaptic factor
+    drives: np.ndarray  # `potentials`, as [span * sites, channels]
+    post: np.ndarray  # `synapses.post`, as [rows * sites, channels]
 
 
 class Neurons(NamedTuple):
     synapses: Synapses
+    recurrent: np.ndarray  # [neurons or 0, channels]: the last rows of the weights
+    grid: Grid
     leak: np.ndarray  # [neurons]
     current_leak: np.ndarray  # [neurons], or empty without a synaptic current
     threshold: np.ndarray  # [neurons]
     resets_to_zero: bool
-    inputs: int  # rows of the weights beyond these are recurrent
-    b_matrix: np.ndarray  # [outputs, neurons]
+    inputs: int
+    input_centre: np.ndarray  # [inputs]
+    edge_centre: np.ndarray  # [edge]: of a recurrent layer's own spikes, or of a padding site
+    b_matrix: np.ndarray  # [outputs, b_width]
+    b_columns: np.ndarray  # its transpose
     membrane: np.ndarray  # [lanes, neurons], after the reset
     current: np.ndarray  # [lanes, neurons or 0]
     last_spikes: np.ndarray  # [lanes, neurons]
     potentials: np.ndarray  # [span, neurons]: u[t] through the block, before the reset
     spikes: np.ndarray  # [1 + span, neurons]: o[t], from the frame before the block
-    pre_trace: np.ndarray  # [fan_in + 1]: q
+    outputs: np.ndarray  # [span, outputs]: the spikes, pooled for the next layer
+    b_inputs: np.ndarray  # [block, b_width]: and for B
+    signals: np.ndarray  # scratch, [1, b_width]
+    spike_counts: np.ndarray  # [neurons], or empty if they are not counted
+    output_counts: np.ndarray  # [outputs], likewise
+    pre_trace: np.ndarray  # [inputs + edge + 1]: q
     post_trace: np.ndarray  # [neurons]: h, as the next frame will see it
 
 
@@ -67,8 +95,31 @@ class Net(NamedTuple):
     rule: Rule
     offset: np.ndarray  # [width]: the drift that is taken off each frame
     frames: np.ndarray  # scratch, [span, width]
+    frame_counts: np.ndarray  # [width], or empty: how often each input was not zero
     history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
     tally: np.ndarray  # [1] of plan.TALLY
+
+
+class Judge(NamedTuple):
+    """See `edgesnn.model.Decoding` for the settings."""
+
+    evidence: np.ndarray  # [outputs in use]
+    decay: Value
+    bound: Value
+    unit: float  # of evidence, in nats
+    totals: np.ndarray  # scratch, [span, outputs in use]
+
+
+class Express(NamedTuple):
+    """What takes samples straight to decisions, where one sample is one frame."""
+
+    net: Net
+    judge: Judge
+    mean: np.ndarray  # [width]
+    scale: np.ndarray  # [width]
+    last_good: np.ndarray  # [width]: the sample that would stand in for a gap
+    frames: np.ndarray  # scratch, [span, width] float32
+    scores: np.ndarray  # scratch, [span, outputs + spare]
 
 
 class Memory(NamedTuple):

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgesnn.budget.plan import FORMATS, patches_at_once
 from edgesnn.model import Layer, Learning, Readout
+from edgesnn.model.geometry import Size, windows
+from edgesnn.model.network import shortcut_sites
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.encoding import noise, weight_shift
-from edgesnn.runtime.views import Memory, Net, Neurons, Rule, Synapses
+from edgesnn.runtime.views import Grid, Memory, Net, Neurons, Rule, Synapses
 
 _NOISE_LENGTH = 2048
 # In standard deviations of a target, so that one wild label does little. The published rule has
 # no limit, so it gets one that only such a label reaches.
 _ERROR_LIMIT = 2
+_UNCOUNTED = np.zeros(0, np.int64)
+_NO_WINDOWS = np.zeros((0, 1), np.int32)
 
 
 def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: int) -> Net:
@@ -32,9 +37,8 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
     remembers = rule == "rehearsal" and learn != "none"
     return Net(
         layers=tuple(
-            _neurons(arena, owner, part, synapses[owner])
-            for owner, part in parts.items()
-            if isinstance(part, Layer)
+            _neurons(arena, index, synapses[f"layers.{index}"])
+            for index in range(len(model.network.layers))
         ),
         readout=readout,
         direct=synapses.get("direct", readout._replace(weights=readout.weights[:0])),
@@ -55,9 +59,23 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
         ),
         offset=arena["offset"],
         frames=arena["frames"],
+        frame_counts=_UNCOUNTED,
         history=arena["history"] if remembers else arena["history"][:0],
         tally=arena["tally"],
     )
+
+
+def with_counts(net: Net) -> Net:
+    """The same network, counting the stream's spikes."""
+
+    def counters(of: np.ndarray) -> np.ndarray:
+        return np.zeros(of.shape[1], np.int64)
+
+    layers = (
+        layer._replace(spike_counts=counters(layer.spikes), output_counts=counters(layer.outputs))
+        for layer in net.layers
+    )
+    return net._replace(layers=tuple(layers), frame_counts=counters(net.frames))
 
 
 def wire_memory(arena: Arena, learning: Learning) -> Memory:
@@ -81,18 +99,66 @@ def wire_memory(arena: Arena, learning: Learning) -> Memory:
     )
 
 
-def _neurons(arena: Arena, owner: str, layer: Layer, synapses: Synapses) -> Neurons:
-    code, leak = arena.encoding, arena.encoding.factor(layer.leak)
+def _neurons(arena: Arena, index: int, synapses: Synapses) -> Neurons:
+    code, layer, owner = arena.encoding, arena.model.network.layers[index], f"layers.{index}"
     state = ("membrane", "current", "last_spikes", "potentials", "spikes")
+    spikes, b_matrix = arena[f"{owner}.spikes"][1:], code.whole(layer.b_matrix, np.int8)
+
+    def each_site(by_channel: np.ndarray) -> np.ndarray:
+        return np.tile(by_channel, layer.geometry.sites)
+
+    leak, centre = each_site(code.factor(layer.leak)), synapses.centre
     return Neurons(
         **{name: arena[f"{owner}.{name}"] for name in (*state, "pre_trace", "post_trace")},
         synapses=synapses,
+        recurrent=synapses.weights[len(layer.weights) :],
+        grid=_grid(arena, index),
         leak=leak,
-        current_leak=leak[:0] if layer.current_leak is None else code.factor(layer.current_leak),
-        threshold=code.value(layer.threshold),
+        current_leak=leak[:0]
+        if layer.current_leak is None
+        else each_site(code.factor(layer.current_leak)),
+        threshold=each_site(code.value(layer.threshold)),
         resets_to_zero=layer.reset == "zero",
         inputs=layer.inputs,
-        b_matrix=code.whole(layer.b_matrix, np.int8),
+        input_centre=np.tile(centre[: layer.input_channels], layer.inputs // layer.input_channels),
+        edge_centre=centre[len(centre) - layer.edge :],
+        b_matrix=np.ascontiguousarray(b_matrix),
+        b_columns=np.ascontiguousarray(b_matrix.T),
+        outputs=arena.views.get(f"{owner}.outputs", spikes),
+        b_inputs=arena.views.get(f"{owner}.b_inputs", spikes),
+        signals=_as_rows(arena["sums"], layer.b_width, 1),
+        spike_counts=_UNCOUNTED,
+        output_counts=_UNCOUNTED,
+    )
+
+
+def _grid(arena: Arena, index: int) -> Grid:
+    layers, owner = arena.model.network.layers, f"layers.{index}"
+    layer, before, shape = layers[index], layers[index - 1], layers[index].geometry
+    span, block = len(arena["frames"]), len(arena["errors"])
+    inferred, learned = patches_at_once(layer, FORMATS[arena.model.precision], span, block)
+
+    def pooled_by(size: Size) -> np.ndarray:
+        return _NO_WINDOWS if size == (1, 1) else windows(shape.grid, size, size)
+
+    b_windows = windows(shape.grid, shape.b_pool, shape.b_pool)
+    cells = np.full(shape.sites, -1, np.int32)
+    cells[b_windows] = np.arange(len(b_windows))[:, None]
+    seen = windows(shape.input_grid, shape.kernel, shape.stride, shape.padding)
+    return Grid(
+        windows=seen if layer.convolution else _NO_WINDOWS,
+        input_channels=layer.input_channels,
+        pool_windows=pooled_by(shape.pool),
+        pools_by_max=shape.pooling == "max",
+        b_windows=pooled_by(shape.b_pool),
+        cells=cells,
+        shortcut_sites=shortcut_sites(before, layer) if layer.residual else cells[:0],
+        shortcut_channels=before.input_channels,
+        blank=np.zeros((span if inferred else 0, layer.input_channels), arena["frames"].dtype),
+        patches=_as_rows(arena["patches"], layer.fan_in, inferred),
+        pre_patches=_as_rows(arena["pre_patches"], layer.fan_in + 1, learned),
+        drives=arena[f"{owner}.potentials"].reshape(-1, layer.channels),
+        post=arena[f"{owner}.post"].reshape(-1, layer.channels),
     )
 
 
@@ -116,5 +182,11 @@ def _synapses(
         post=arena[f"{owner}.post"],
         mean_scores=arena[f"{owner}.mean_scores"],
         events=arena["events"],
-        sums=arena["sums"][: len(bias)],
+        sums=_as_rows(arena["sums"], len(bias)),
     )
+
+
+def _as_rows(scratch: np.ndarray, width: int, rows: int | None = None) -> np.ndarray:
+    """By default, as many as fit."""
+    rows = len(scratch) // width if rows is None else rows
+    return scratch[: rows * width].reshape(rows, width)

@@ -1,7 +1,12 @@
 """All that differs between number formats. The type of the first argument picks the version."""
 
+from typing import Any
+
 from edgesnn.runtime.arithmetic import floats, integers
 from edgesnn.runtime.marking import by_format
+
+# By a number type's kind. NumPy's primitives look a version up once, and not at every call.
+BY_KIND: dict[str, Any] = {"f": floats, "i": integers}
 
 wide = by_format(floats.wide, integers.wide)
 as_input = by_format(floats.as_input, integers.as_input)
@@ -16,6 +21,7 @@ integrate = by_format(floats.integrate, integers.integrate)
 flushed = by_format(floats.flushed, integers.flushed)
 spike = by_format(floats.spike, integers.spike)
 after_reset = by_format(floats.after_reset, integers.after_reset)
+pooled = by_format(floats.pooled, integers.pooled)
 surrogate = by_format(floats.surrogate, integers.surrogate)
 centred = by_format(floats.centred, integers.centred)
 bounded = by_format(floats.bounded, integers.bounded)

@@ -18,6 +18,11 @@ def wide(x: Value) -> Value:
     return x
 
 
+def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Of whole arrays only."""
+    return x.dot(matrix)
+
+
 def as_input(like: Value, frame: Value) -> Value:
     """A float32 frame as the network's input."""
     return frame
@@ -71,6 +76,11 @@ def spike(potential: Value, threshold: Value) -> Value:
 
 def after_reset(potential: Value, spike: Value, threshold: Value, to_zero: bool) -> Value:
     return potential - spike * (potential if to_zero else threshold)
+
+
+def pooled(total: Value, size: int, by_max: bool) -> Value:
+    """From the sum of `size` spikes."""
+    return np.minimum(total, _ONE) if by_max else total * np.float32(1 / size)
 
 
 def surrogate(potential: Value, threshold: Value) -> Value:

@@ -17,7 +17,7 @@ from edgesnn.model.fixed_point import (
     VALUE_LIMIT,
 )
 from edgesnn.model.network import SURROGATE_HEIGHT
-from edgesnn.runtime.marking import kernel
+from edgesnn.runtime.marking import inlined
 from edgesnn.runtime.views import Value
 
 NO_TARGET = -(2**15)
@@ -29,18 +29,23 @@ _LOG2_E = 369  # with VALUE_BITS
 _GOLDEN = 0x9E3779B1  # 2 ** 32 over the golden ratio
 
 
-@kernel
+@inlined
 def _within(x: Value, limit: Value) -> Value:
     return np.minimum(np.maximum(x, -limit), limit)
 
 
-@kernel
+@inlined
 def _rounded(x: Value, bits: int) -> Value:
     return (x + (1 << (bits - 1))) >> bits
 
 
 def wide(x: Value) -> Value:
     return np.int64(x)
+
+
+def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """float64 holds these sums exactly, and NumPy multiplies only floats quickly."""
+    return np.matmul(x, matrix, dtype=np.float64).astype(np.int64)
 
 
 def as_input(like: Value, frame: Value) -> Value:
@@ -67,7 +72,7 @@ def added(a: Value, b: Value) -> Value:
     return _within(np.int64(a) + b, VALUE_LIMIT)
 
 
-@kernel
+@inlined
 def scaled(x: Value, factor: Value) -> Value:
     return _rounded(np.int64(x) * factor, FACTOR_BITS)
 
@@ -91,6 +96,10 @@ def spike(potential: Value, threshold: Value) -> Value:
 def after_reset(potential: Value, spike: Value, threshold: Value, to_zero: bool) -> Value:
     drop = np.int64(potential) if to_zero else np.int64(threshold)
     return _within(np.int64(potential) - (spike != 0) * drop, VALUE_LIMIT)
+
+
+def pooled(total: Value, size: int, by_max: bool) -> Value:
+    return np.minimum(np.int64(total), _SPIKE) if by_max else (np.int64(total) + size // 2) // size
 
 
 def surrogate(potential: Value, threshold: Value) -> Value:

@@ -1,4 +1,4 @@
-"""The primitives as plain loops, for Numba. `primitives.py` says what each one does.
+"""The primitives as plain loops. `primitives.py` says what each one does.
 
 Inner loops run along contiguous rows, so that they compile to vector instructions.
 """
@@ -7,38 +7,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgesnn.frontend.framer import LARGEST_SAMPLE
+from edgesnn.model import FRAME_LIMIT
 from edgesnn.runtime import arithmetic as a
-from edgesnn.runtime.marking import by_format, kernel
+from edgesnn.runtime.compiled.products import add_rows, copy_run, multiply, sum_runs
+from edgesnn.runtime.marking import by_format, inlined
 from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
 
-
-@kernel
-def _add_rows(factors: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray) -> None:
-    """out += factors @ matrix, touching only the rows whose factor is not zero."""
-    count = 0
-    for i in range(len(factors)):  # without a branch, which spikes would mispredict
-        events[count] = i
-        count += factors[i] != 0
-    fours = count - count % 4  # four rows share one load and store of `out`
-    for k in range(0, fours, 4):
-        p, q, r, s = events[k], events[k + 1], events[k + 2], events[k + 3]
-        fp, fq, fr, fs = factors[p], factors[q], factors[r], factors[s]
-        for j in range(len(out)):
-            out[j] += fp * matrix[p, j] + fq * matrix[q, j] + fr * matrix[r, j] + fs * matrix[s, j]
-    for k in range(fours, count):
-        p, fp = events[k], factors[events[k]]
-        for j in range(len(out)):
-            out[j] += fp * matrix[p, j]
+_LIMIT = np.float32(FRAME_LIMIT)
 
 
-@kernel
-def _multiply(factors: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray) -> None:
-    for j in range(len(out)):
-        out[j] = 0
-    _add_rows(factors, matrix, events, out)
-
-
-@kernel
+@inlined
 def _dot(x: np.ndarray, y: np.ndarray) -> Value:
     total = a.wide(x[0]) - x[0]
     for j in range(len(x)):
@@ -56,6 +35,20 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
         out[j] = source[j]
 
 
+def has_gap(samples: np.ndarray) -> bool:
+    good = 0
+    for t in range(len(samples)):
+        for j in range(samples.shape[1]):
+            good += abs(samples[t, j]) <= np.float32(LARGEST_SAMPLE)
+    return good < samples.size
+
+
+def standardise(samples: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(samples)):
+        for j in range(len(mean)):
+            out[t, j] = min(max((samples[t, j] - mean[j]) * scale[j], -_LIMIT), _LIMIT)
+
+
 def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     for t in range(len(frames)):
         for j in range(len(offset)):
@@ -63,25 +56,27 @@ def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
 
 
 def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
-    sums = synapses.sums
-    for t in range(len(x)):
-        _multiply(x[t], synapses.weights, synapses.events, sums)
-        for j in range(len(sums)):
-            drive = a.drive(sums[j], synapses.bias[j], synapses.weight_shift)
-            out[t, j] = a.added(out[t, j], drive) if adding else drive
+    sums, bias = synapses.sums, synapses.bias
+    for first in range(0, len(x), len(sums)):
+        rows, drives = x[first : first + len(sums)], out[first:]
+        multiply(rows, synapses.weights, synapses.events, sums)
+        for t in range(len(rows)):
+            for j in range(len(bias)):
+                drive = a.drive(sums[t, j], bias[j], synapses.weight_shift)
+                drives[t, j] = a.added(drives[t, j], drive) if adding else drive
 
 
 def scan(layer: Neurons, lane: int, frames: int) -> None:
     membrane, current, synapses = layer.membrane[lane], layer.current[lane], layer.synapses
-    recurrent, threshold, sums = synapses.weights[layer.inputs :], layer.threshold, synapses.sums
-    for j in range(len(membrane)):
+    threshold, sums = layer.threshold, synapses.sums
+    for j in range(len(layer.recurrent)):
         layer.spikes[0, j] = layer.last_spikes[lane, j]
     for t in range(frames):
         drives, spikes = layer.potentials[t], layer.spikes[t + 1]
-        if len(recurrent):
-            _multiply(layer.spikes[t], recurrent, synapses.events, sums)
-            for j in range(len(sums)):
-                drives[j] = a.added(drives[j], a.drive(sums[j], False, synapses.weight_shift))
+        if len(layer.recurrent):
+            multiply(layer.spikes[t : t + 1], layer.recurrent, synapses.events, sums)
+            for j in range(len(drives)):
+                drives[j] = a.added(drives[j], a.drive(sums[0, j], False, synapses.weight_shift))
         for j in range(len(current)):
             current[j] = a.flushed(a.integrate(current[j], layer.current_leak[j], drives[j]))
             drives[j] = current[j]
@@ -92,6 +87,46 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
             membrane[j], drives[j], spikes[j] = a.flushed(after), potential, spike
     for j in range(len(membrane)):
         layer.last_spikes[lane, j] = layer.spikes[frames, j]
+
+
+def unfold(x: np.ndarray, edges: np.ndarray, layer: Neurons, first: int, out: np.ndarray) -> None:
+    windows, channels = layer.grid.windows, layer.grid.input_channels
+    t, site = divmod(first, len(windows))
+    for n in range(len(out)):
+        for tap, source in enumerate(windows[site]):
+            if source >= 0:
+                copy_run(x[t], source * channels, out[n], tap * channels, channels)
+            else:
+                copy_run(edges[t], 0, out[n], tap * channels, channels)
+        if edges.shape[1] > channels:
+            out[n, -1] = edges[t, channels]
+        t, site = (t, site + 1) if site + 1 < len(windows) else (t + 1, 0)
+
+
+def pool(layer: Neurons, windows: np.ndarray, by_max: bool, count: int, out: np.ndarray) -> None:
+    channels, totals = len(layer.synapses.bias), layer.synapses.sums[0]
+    for t in range(count):
+        for site in range(len(windows)):
+            sum_runs(layer.spikes[t + 1], windows[site], totals)
+            pooled = out[t, site * channels :]
+            for c in range(channels):
+                pooled[c] = a.pooled(totals[c], windows.shape[1], by_max)
+
+
+def add_shortcut(x: np.ndarray, layer: Neurons) -> None:
+    sites, width = layer.grid.shortcut_sites, layer.grid.shortcut_channels
+    channels = len(layer.synapses.bias)
+    for t in range(len(x)):
+        for site in range(len(sites)):
+            drives, inputs = layer.potentials[t, site * channels :], x[t, sites[site] * width :]
+            for c in range(width):
+                drives[c] = a.added(drives[c], a.centred(inputs[c], False))
+
+
+def count_active(x: np.ndarray, counts: np.ndarray) -> None:
+    for t in range(len(x)):
+        for j in range(len(counts)):
+            counts[j] += x[t, j] != 0
 
 
 def centre(x: np.ndarray, centres: np.ndarray, out: np.ndarray, column: int) -> None:
@@ -115,10 +150,11 @@ def trace(x: np.ndarray, decay: Value, state: np.ndarray, delayed: bool, out: np
             state[j], out[t, j] = total, before if delayed else total
 
 
-def local_scores(spikes: np.ndarray, b_matrix: np.ndarray, gain: Value, out: np.ndarray) -> None:
+def local_scores(spikes: np.ndarray, layer: Neurons, gain: Value, out: np.ndarray) -> None:
+    multiply(spikes, layer.b_columns, layer.synapses.events, out)
     for t in range(len(spikes)):
-        for c in range(len(b_matrix)):
-            out[t, c] = a.added(a.scaled(_dot(spikes[t], b_matrix[c]), gain), False)
+        for c in range(out.shape[1]):
+            out[t, c] = a.added(a.scaled(out[t, c], gain), False)
 
 
 def smooth(scores: np.ndarray, mean: np.ndarray, age: int, horizon: int, out: np.ndarray) -> None:
@@ -151,21 +187,28 @@ def to_errors(scores: np.ndarray, targets: np.ndarray, rule: Rule) -> None:
 def modulate(
     errors: np.ndarray, layer: Neurons, rule: Rule, causal: np.ndarray, acausal: np.ndarray
 ) -> None:
-    signal = layer.synapses.sums
+    channels, cells, signals = len(layer.synapses.bias), layer.grid.cells, layer.signals
     for t in range(len(errors)):
-        _multiply(errors[t], layer.b_matrix, layer.synapses.events, signal)
-        for j in range(len(signal)):
-            causal[t, j] = a.modulated(causal[t, j], signal[j], rule.alpha_pre)
-            acausal[t, j] = a.modulated(acausal[t, j], signal[j], rule.alpha_post)
+        multiply(errors[t : t + 1], layer.b_matrix, layer.synapses.events, signals)
+        for site in range(len(cells)):
+            signal, seen = signals[0, max(cells[site], 0) * channels :], cells[site] >= 0
+            psi, h = causal[t, site * channels :], acausal[t, site * channels :]
+            for c in range(channels):
+                psi[c] = a.modulated(psi[c], signal[c], rule.alpha_pre) if seen else 0
+                h[c] = a.modulated(h[c], signal[c], rule.alpha_post) if seen else 0
 
 
-def _move_in_place(row: np.ndarray, i: int, synapses: Synapses, seed: int) -> None:
-    _add_rows(synapses.pre[:, i], synapses.post, synapses.events, row)
+def _move_in_place(
+    row: np.ndarray, i: int, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
+) -> None:
+    add_rows(pre[:, i], post, synapses.events[: len(post)], False, row)
 
 
-def _move_by_rounding(row: np.ndarray, i: int, synapses: Synapses, seed: int) -> None:
-    change = synapses.sums
-    _multiply(synapses.pre[:, i], synapses.post, synapses.events, change)
+def _move_by_rounding(
+    row: np.ndarray, i: int, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
+) -> None:
+    change = synapses.sums[0]
+    add_rows(pre[:, i], post, synapses.events[: len(post)], True, change)
     for j in range(len(row)):
         row[j] = a.moved(row[j], change[j], i * len(row) + j, seed, synapses.step_shift)
 
@@ -173,17 +216,18 @@ def _move_by_rounding(row: np.ndarray, i: int, synapses: Synapses, seed: int) ->
 _move = by_format(_move_in_place, _move_by_rounding)
 
 
-def descend(synapses: Synapses, rate: Value, seed: int) -> None:
-    pre, post, bias, fan_in = synapses.pre, synapses.post, synapses.bias, len(synapses.weights)
+def descend(synapses: Synapses, pre: np.ndarray, post: np.ndarray, rate: Value, seed: int) -> None:
+    bias, fan_in, change = synapses.bias, len(synapses.weights), synapses.sums[0]
     for r in range(len(pre)):
+        synapses.events[r] = r
         pre[r, fan_in] = a.less_overlap(pre[r, fan_in], _dot(synapses.centre, pre[r]))
         for j in range(len(bias)):
             post[r, j] = a.paced(post[r, j], rate, len(pre))
     for i in range(fan_in):
-        _move(synapses.weights[i], i, synapses, seed)
-    _multiply(pre[:, fan_in], post, synapses.events, synapses.sums)
+        _move(synapses.weights[i], i, pre, post, synapses, seed)
+    add_rows(pre[:, fan_in], post, synapses.events[: len(post)], True, change)
     for j in range(len(bias)):
-        bias[j] = a.moved_bias(bias[j], synapses.sums[j], synapses.bias_shift)
+        bias[j] = a.moved_bias(bias[j], change[j], synapses.bias_shift)
     for r in range(len(pre)):
         pre[r, fan_in] = 0
         for j in range(len(bias)):
@@ -221,11 +265,16 @@ def weigh(
             out[t, c] = evidence[c]
 
 
-def rank(evidence: np.ndarray, winners: np.ndarray, margins: np.ndarray) -> None:
+def rank(evidence: np.ndarray, unit: float, winners: np.ndarray, margins: np.ndarray) -> None:
     for t in range(len(evidence)):
         winner, best, second = 0, evidence[t, 0], min(evidence[t, 0], evidence[t, 1])
         for c in range(1, evidence.shape[1]):
             value = evidence[t, c]
             winner = c if value > best else winner
             best, second = max(best, value), max(second, min(best, value))
-        winners[t], margins[t] = winner, best - second
+        winners[t], margins[t] = winner, (best - second) * unit
+
+
+def confide(margins: np.ndarray, slope: float, intercept: float, out: np.ndarray) -> None:
+    for t in range(len(margins)):
+        out[t] = 1 / (1 + np.exp(np.float32(-slope * margins[t] - intercept)))

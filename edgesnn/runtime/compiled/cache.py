@@ -1,0 +1,25 @@
+"""Where compiled code is kept. This module does not import Numba."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from pathlib import Path
+
+
+@functools.cache
+def cache_folder() -> Path:
+    """In the user's cache, as the package's own folder may be read-only.
+
+    Numba watches only the file of an entry point, so the folder is named after all the sources.
+    """
+    package = Path(__file__).parents[2]
+    sources = sorted([*package.glob("runtime/**/*.py"), *package.glob("model/*.py")])
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
+    users = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(users).expanduser() / "edgesnn" / digest
+
+
+def is_cached(entry_point: str) -> bool:
+    return any(cache_folder().glob(f"*/*.{entry_point}-*.nbi"))
