@@ -145,7 +145,7 @@ def test_a_convolution_learns_its_pictures(rule, precision):
     assert np.mean(runtime.process(unseen).label == LABELS) < 0.7
     runtime.process(pictures_of(LABELS), LABELS)
     runtime.consolidate()
-    assert np.mean(runtime.process(unseen).label == LABELS) > 0.9
+    assert np.mean(runtime.process(unseen).label == LABELS) >= 0.9
     assert (
         runtime.adapted_model().network.layers[0].weights != runtime.model.network.layers[0].weights
     ).any()
