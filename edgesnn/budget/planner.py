@@ -26,6 +26,8 @@ def fit_to(model: Model, board: Board | None, precision: str | None = None) -> F
 
     `precision` is the one to plan for, and by default the model's own.
     """
+    if board:  # a longer block would need more than the memory that was planned
+        model = replace(model, learning=replace(model.learning, stream_block=None))
     whole = fit_report(model, board, precision)
     if board is None or whole.shortfall is None:
         return Fitted(model, whole)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.features import measure
 from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
 
@@ -114,6 +115,11 @@ def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
     frames = (features - front_end.mean) * front_end.scale
     if front_end.projection is not None:
         frames = frames @ front_end.projection
+    if not front_end.clips and (largest := np.abs(frames).max(initial=0)) > FRAME_LIMIT:
+        raise EdgeSNNError(
+            f"An input is {largest / FRAME_LIMIT:.3g} times the most that this imported network "
+            "takes. Export it again with a larger --largest-input."
+        )
     if front_end.planes > 1:
         by_plane = frames.reshape(
             len(frames), front_end.planes, front_end.width // front_end.planes

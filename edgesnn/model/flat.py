@@ -39,8 +39,12 @@ def _stored_fields(record: Any) -> dict[str, Any]:
     return {
         field.name: getattr(record, field.name)
         for field in dataclasses.fields(record)
-        if "since" not in field.metadata or getattr(record, field.name) != field.default
+        if "since" not in field.metadata or not _is_default(getattr(record, field.name), field)
     }
+
+
+def _is_default(value: Any, field: dataclasses.Field[Any]) -> bool:
+    return not isinstance(value, np.ndarray) and bool(value == field.default)
 
 
 def unflatten(description: Any, tensors: Mapping[str, np.ndarray]) -> Model:

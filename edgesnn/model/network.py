@@ -26,7 +26,7 @@ class Layer:
     i[t] = current_leak * i[t-1] + x[t] @ weights + o[t-1] @ recurrent + bias
     u[t] = leak * v[t-1] + i[t]
     o[t] = u[t] > threshold
-    v[t] = u[t] - o[t] * (threshold if reset == "subtract" else u[t])
+    v[t] = u[t] - o[t] * (drop if reset == "subtract" else u[t])
 
     In a dense layer, each channel is one neuron. A convolution has one at each site of its grid.
     A residual layer closes a block of two: the input of the layer before is added to i[t], taken
@@ -45,13 +45,14 @@ class Layer:
     weight_bits: int | None = None  # if set, weights are int8, in steps of 2 ** -weight_bits
     convolution: Convolution | None = field(default=None, metadata=SINCE_2)
     residual: bool = field(default=False, metadata=SINCE_2)
+    drop: np.ndarray | None = field(default=None, metadata=SINCE_2)  # [channels]; None: threshold
 
     def __post_init__(self) -> None:
         _require_weights(self.weights, self.weight_bits)
         require(self.weights.size, "a layer needs inputs and neurons")
         require(max(self.fan_in, self.b_width) <= MAX_FAN_IN, f"no layer is over {MAX_FAN_IN} wide")
         require(self.reset in get_args(Reset), f"{self.reset!r} is not a kind of reset")
-        for name in ("bias", "leak", "threshold", "current_leak"):
+        for name in ("bias", "leak", "threshold", "current_leak", "drop"):
             require_array(name, getattr(self, name), self.channels)
         require_array(
             "recurrent", self.recurrent, self.neurons, self.neurons, dtype=self.weights.dtype.type

@@ -138,6 +138,8 @@ class FrontEnd:
     # Features may come as planes, [channel, row, column]. Frames are [row, column, channel].
     planes: int = field(default=1, metadata=SINCE_2)
     encoder: Encoder = field(default=DIRECT, metadata=SINCE_2)
+    # If not, a value that would be clipped is refused. An imported network was never trained so.
+    clips: bool = field(default=True, metadata=SINCE_2)
 
     def __post_init__(self) -> None:
         features = self.analysis.features * self.analysis.context if self.analysis else None
@@ -154,6 +156,11 @@ class FrontEnd:
     @property
     def width(self) -> int:
         return len(self.mean) if self.projection is None else self.projection.shape[1]
+
+    @property
+    def only_standardises(self) -> bool:
+        transforms = self.analysis or self.projection is not None or self.planes > 1
+        return not transforms and self.encoder == DIRECT and self.clips
 
     @property
     def window(self) -> int:

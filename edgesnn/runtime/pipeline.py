@@ -110,13 +110,8 @@ class Pipeline:
     def _wire_express(self) -> Express | None:
         """Where one sample is one frame, Python's share of a short call would be most of it."""
         front_end, net = self._model.front_end, self.learner.net
-        plain = front_end.analysis is None and front_end.projection is None
-        plain = plain and front_end.planes == 1 and not front_end.encoder.spikes
-        if (
-            not plain
-            or self._model.outputs.regression
-            or not isinstance(self._decoder, FrameDecoder)
-        ):
+        classifies = not self._model.outputs.regression and front_end.only_standardises
+        if not (classifies and isinstance(self._decoder, FrameDecoder)):
             return None
         constants = map(np.ascontiguousarray, (front_end.mean, front_end.scale))
         frames = np.empty(net.frames.shape, np.float32)

@@ -51,7 +51,7 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
     """Turns the drive in `layer.potentials` into potentials and spikes."""
     potentials, spikes, recurrent = layer.potentials, layer.spikes, layer.recurrent
     a, membrane = BY_KIND[potentials.dtype.kind], layer.membrane[lane]
-    leak, threshold, to_zero = layer.leak, layer.threshold, layer.resets_to_zero
+    leak, threshold, drop, to_zero = layer.leak, layer.threshold, layer.drop, layer.resets_to_zero
     if is_recurrent := len(recurrent):
         spikes[0] = spike = layer.last_spikes[lane]
     if has_current := len(layer.current_leak):
@@ -65,7 +65,7 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
             drive = current[...] = a.integrate(current, layer.current_leak, drive)
         potentials[t] = potential = a.integrate(membrane, leak, drive)
         spikes[t + 1] = spike = a.spike(potential, threshold)
-        membrane = a.after_reset(potential, spike, threshold, to_zero)
+        membrane = a.after_reset(potential, spike, drop, to_zero)
     layer.membrane[lane], layer.last_spikes[lane] = membrane, spike
 
 

@@ -142,8 +142,8 @@ class Runtime:
 
     def add_class(self, name: str) -> int:
         """Gives a spare slot to a class that pretraining never saw, and returns its index."""
-        if name in self.names:
-            return self.names.index(name)
+        if name.casefold() in map(str.casefold, self.names):
+            return inputs.class_index(name, self.names)
         inputs.check_new_class(name, self.names, self.model.outputs)
         index = len(self.names)
         self.arena.add_output(index)

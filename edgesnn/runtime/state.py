@@ -36,6 +36,8 @@ class State:
 
 def require_state_file(path: Path) -> None:
     """Looks only at its start, so that a wrong file is neither read whole nor replaced."""
+    if path.is_dir():
+        raise EdgeSNNError(f"{path}: a folder, not a state file. Name another with --state.")
     with path.open("rb") as file:
         prefix = file.read(_PREFIX.size)
     if len(prefix) < _PREFIX.size or not prefix.startswith(MAGIC):

@@ -52,6 +52,7 @@ class Neurons(NamedTuple):
     leak: np.ndarray  # [neurons]
     current_leak: np.ndarray  # [neurons], or empty without a synaptic current
     threshold: np.ndarray  # [neurons]
+    drop: np.ndarray  # [neurons]: what a subtractive reset takes off
     resets_to_zero: bool
     inputs: int
     input_centre: np.ndarray  # [inputs]

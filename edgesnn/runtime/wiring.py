@@ -108,6 +108,7 @@ def _neurons(arena: Arena, index: int, synapses: Synapses) -> Neurons:
         return np.tile(by_channel, layer.geometry.sites)
 
     leak, centre = each_site(code.factor(layer.leak)), synapses.centre
+    threshold = each_site(code.value(layer.threshold))
     return Neurons(
         **{name: arena[f"{owner}.{name}"] for name in (*state, "pre_trace", "post_trace")},
         synapses=synapses,
@@ -117,7 +118,8 @@ def _neurons(arena: Arena, index: int, synapses: Synapses) -> Neurons:
         current_leak=leak[:0]
         if layer.current_leak is None
         else each_site(code.factor(layer.current_leak)),
-        threshold=each_site(code.value(layer.threshold)),
+        threshold=threshold,
+        drop=threshold if layer.drop is None else each_site(code.value(layer.drop)),
         resets_to_zero=layer.reset == "zero",
         inputs=layer.inputs,
         input_centre=np.tile(centre[: layer.input_channels], layer.inputs // layer.input_channels),

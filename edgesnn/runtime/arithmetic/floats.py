@@ -74,8 +74,8 @@ def spike(potential: Value, threshold: Value) -> Value:
     return np.float32(potential > threshold)
 
 
-def after_reset(potential: Value, spike: Value, threshold: Value, to_zero: bool) -> Value:
-    return potential - spike * (potential if to_zero else threshold)
+def after_reset(potential: Value, spike: Value, drop: Value, to_zero: bool) -> Value:
+    return potential - spike * (potential if to_zero else drop)
 
 
 def pooled(total: Value, size: int, by_max: bool) -> Value:

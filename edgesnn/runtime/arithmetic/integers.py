@@ -93,9 +93,9 @@ def spike(potential: Value, threshold: Value) -> Value:
     return np.int64(potential > threshold) * _SPIKE
 
 
-def after_reset(potential: Value, spike: Value, threshold: Value, to_zero: bool) -> Value:
-    drop = np.int64(potential) if to_zero else np.int64(threshold)
-    return _within(np.int64(potential) - (spike != 0) * drop, VALUE_LIMIT)
+def after_reset(potential: Value, spike: Value, drop: Value, to_zero: bool) -> Value:
+    lost = np.int64(potential) if to_zero else np.int64(drop)
+    return _within(np.int64(potential) - (spike != 0) * lost, VALUE_LIMIT)
 
 
 def pooled(total: Value, size: int, by_max: bool) -> Value:

@@ -83,7 +83,7 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
         for j in range(len(membrane)):
             potential = a.integrate(membrane[j], layer.leak[j], drives[j])
             spike = a.spike(potential, threshold[j])
-            after = a.after_reset(potential, spike, threshold[j], layer.resets_to_zero)
+            after = a.after_reset(potential, spike, layer.drop[j], layer.resets_to_zero)
             membrane[j], drives[j], spikes[j] = a.flushed(after), potential, spike
     for j in range(len(membrane)):
         layer.last_spikes[lane, j] = layer.spikes[frames, j]
