@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesnn.report import charts, energy
+from edgesnn.model import Model
+from edgesnn.report import charts, costs
+from edgesnn.report.raster import MOST_NEURONS
 from edgesnn.report.recorder import Findings
 
 _MOST_CLASSES = 40  # in a confusion matrix
-_MOST_NEURONS = 256  # in a raster
 
 
 def write_report(path: Path, findings: Findings) -> None:
@@ -31,7 +32,8 @@ def write_report(path: Path, findings: Findings) -> None:
         _errors(findings) if findings.runtime.model.outputs.regression else _confusion(findings),
         _spikes(findings),
         _thresholds(findings),
-        _row([_memory(findings), _energy(findings)]),
+        _memory(findings),
+        _energy(findings),
     ]
     style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
     page = (
@@ -66,7 +68,7 @@ def _learning_curve(findings: Findings) -> str:
         return _section("Learning curve", "No decision had a label to be scored by.")
     what = "Mean absolute error, in standard deviations," if regression else "Accuracy"
     when = " Each decision was made before its label was learned." * ("learn" in findings.summary)
-    chart = charts.lines(series, f"time ({signal.time_unit})", percent=not regression)
+    chart = charts.lines(series, _time_label(findings.runtime.model), percent=not regression)
     return _section("Learning curve", f"{what} along the stream, as a moving average.{when}", chart)
 
 
@@ -98,17 +100,21 @@ def _errors(findings: Findings) -> str:
 
 
 def _spikes(findings: Findings) -> str:
-    if not findings.spikes:
+    if not (findings.spikes and findings.costs):
         return ""
-    model, figures = findings.runtime.model, []
-    step = model.front_end.hop / model.signal.samples_per_unit
-    start = findings.summary["samples"] / model.signal.samples_per_unit
-    start -= len(findings.spikes[0]) * step
+    model, frames = findings.runtime.model, len(findings.spikes[0])
+    # A picture's steps share its one sample's time.
+    step = model.front_end.hop / model.signal.samples_per_unit / model.front_end.encoder.steps
+    start = findings.summary["samples"] / model.signal.samples_per_unit - frames * step
+    figures = []
     for index, spikes in enumerate(findings.spikes):
-        x_label = f"time ({model.signal.time_unit})"
-        chart = charts.raster(spikes[:, :_MOST_NEURONS], start, step, x_label)
-        figures.append(_figure(f"Layer {index}: firing {spikes.mean():.1%}", chart))
-    about = f"A row for each neuron, up to {_MOST_NEURONS}, over the end of the stream."
+        rate = findings.costs["parts"][f"layers.{index}"]["firing_rate"]
+        chart = charts.raster(spikes, start, step, _time_label(model))
+        figures.append(_figure(f"Layer {index}: firing {rate:.1%}", chart))
+    about = (
+        f"A row for each of up to {MOST_NEURONS} neurons, evenly spread over the layer, at the "
+        "end of the stream. The rates are those of the whole layer and stream."
+    )
     return _section("Spike raster", about, _row(figures))
 
 
@@ -117,7 +123,8 @@ def _thresholds(findings: Findings) -> str:
         _figure(f"Layer {index}", charts.histogram(layer.threshold.astype(np.float64), "threshold"))
         for index, layer in enumerate(findings.runtime.model.network.layers)
     ]
-    return _section("Thresholds", "Neurons by the threshold that pretraining set.", _row(figures))
+    about = "Neurons, or a convolution's channels, by the threshold that pretraining set."
+    return _section("Thresholds", about, _row(figures))
 
 
 def _memory(findings: Findings) -> str:
@@ -129,21 +136,14 @@ def _memory(findings: Findings) -> str:
 
 
 def _energy(findings: Findings) -> str:
-    if not findings.spikes:
+    if not findings.costs:
         return ""
-    rates = [float(spikes.mean()) for spikes in findings.spikes]
-    counts = energy.operations(findings.runtime.model.network, rates)
-    body = [
-        [title, *(f"{number:,.0f}" for number in count), f"{count.picojoules / 1000:,.1f} nJ"]
-        for title, count in zip(("with spikes", "without spikes"), counts, strict=True)
-    ]
-    about = (
-        f"An estimate for inferring one frame, at the raster's firing rates: "
-        f"{energy.MULTIPLY_ACCUMULATE_PJ} pJ a multiply-accumulate, and {energy.ADDITION_PJ} pJ an "
-        "addition. It counts synapses alone: no front end, neurons, learning or memory traffic."
-    )
-    chart = charts.table(["network", "multiplies", "additions", "energy"], body)
-    return _section("Energy", about, chart)
+    about = " ".join(costs.sentences(findings.costs))
+    return _section("Energy", about, charts.table(*costs.table(findings.costs)))
+
+
+def _time_label(model: Model) -> str:
+    return "pictures" if model.still else f"time ({model.signal.time_unit})"
 
 
 def _section(title: str, about: str, content: str = "") -> str:

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from edgesnn.jobs.firing import counted_costs
 from edgesnn.jobs.opening import frozen_copy
 from edgesnn.jobs.playback import Playback, Watcher, decide, evaluate
 from edgesnn.jobs.scoring import Scorer
 from edgesnn.report.curve import Curve
+from edgesnn.report.raster import Raster
 from edgesnn.runtime import Decisions, Runtime
-from edgesnn.runtime.views import LIVE
 from edgesnn.streams import Chunk, Stream
-
-_RASTER_FRAMES = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Findings:
     scores: dict[str, dict[str, Any]]  # by title: the earlier model's first
     curves: dict[str, Curve]  # by title: accuracy, or error in standard deviations
     spikes: list[np.ndarray]  # for each layer, [frames, neurons] bool, at the stream's end
+    costs: dict[str, Any] | None  # of the whole stream
 
 
 class _Trace:
@@ -56,16 +56,15 @@ class Recorder(Watcher):
         if self._learns or (runtime.state_path and runtime.state_path.exists()):
             self._before = _Trace(frozen_copy(runtime, self._marked, pretrained=not self._learns))
         self._after: dict[str, Any] | None = None
-        self._samples, self._tail = 0, np.empty((0, playback.stream.channels), np.float32)
+        self._samples, self._raster = 0, Raster(runtime.model)
+        runtime.count_spikes()
 
     def played(self, chunk: Chunk, labels: np.ndarray | None, decisions: Decisions) -> None:
         self._now.add(decisions, labels, self._samples)
         if self._before:
             self._before.add(decide(self._before.runtime, chunk), labels, self._samples)
         self._samples += len(chunk.samples)
-        front_end = self._now.runtime.model.front_end
-        kept = front_end.window + (_RASTER_FRAMES - 1) * front_end.hop
-        self._tail = np.concatenate([self._tail, chunk.samples[-kept:]])[-kept:]
+        self._raster.add(chunk.samples)
 
     def replay(self, stream: Stream) -> None:
         """Scores the model as it is now on the stream that it learned from, opened again."""
@@ -83,15 +82,6 @@ class Recorder(Watcher):
         if self._after:
             scores["After, same stream"] = self._after
         curves = {title: trace.curve for title, trace in traces.items()}
-        return Findings(self._now.runtime, summary, scores, curves, self._spikes())
-
-    def _spikes(self) -> list[np.ndarray]:
-        runtime = frozen_copy(self._now.runtime, self._marked)
-        front_end, layers = runtime.model.front_end, range(len(runtime.model.network.layers))
-        rows: list[list[np.ndarray]] = [[] for _ in layers]
-        ends = range(front_end.window, len(self._tail) + 1, front_end.hop)
-        for samples in np.split(self._tail, ends)[:-1]:  # each makes one frame
-            runtime.process(samples)
-            for index in layers:
-                rows[index].append(runtime.arena[f"layers.{index}.last_spikes"][LIVE] != 0)
-        return [np.array(layer) for layer in rows if layer]
+        runtime = self._now.runtime
+        spikes = self._raster.spikes(frozen_copy(runtime, self._marked))
+        return Findings(runtime, summary, scores, curves, spikes, counted_costs(runtime))
