@@ -1,98 +1,76 @@
-"""Times a bundle's network beside onnxruntime, in turn, on one thread and on real frames.
+"""Times edgesnn and its peers in turn, on the same frames and on one thread, beside the targets.
 
-python benchmarks/speed.py BUNDLE LABELLED_STREAM
+    pip install snntorch && pip install --no-deps spikingjelly
+    python benchmarks/speed.py DATA --work FOLDER
+
+Each module in race/ says exactly what it times. Every figure is the best of several rounds.
 """
 
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Callable
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
+import torch
+from race import epochs, onnx_peer, own, tables, torch_peers
+from race.courses import MAIN, NETWORKS, Course, Store
+from race.stopwatch import Label, Runner, Times, race
+from race.targets import ROWS
 from threadpoolctl import threadpool_limits
 
-from edgesnn.export.backends import onnx_backend, zero_state
-from edgesnn.model import Model
-from edgesnn.model.bundle import GRAPH, read_bundle
-from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.engines import choose_engine
-from edgesnn.runtime.learners import Frozen, Online, Rehearsing
-from edgesnn.runtime.wiring import wire_memory, wire_net
-from edgesnn.streams import read_recordings
-from edgesnn.training.dataset import frames_of
 
-FRAMES, ROUNDS = 8192, 9
-ONNX_BLOCKS = (128, 512, 2048, FRAMES)  # the best of these counts
-
-
-def onnx_work(bundle: Path, model: Model, frames: np.ndarray, block: int) -> Callable[[], object]:
-    backend = onnx_backend(bundle / GRAPH)
-
-    def work() -> None:
-        state = zero_state(model.network)
-        for start in range(0, len(frames), block):
-            _, state = backend(frames[start : start + block], state)
-
-    return work
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("data", type=Path, help="the folder with digits.npz, mnist.npz and cifar10.npz")
+    add("--work", type=Path, required=True, help="networks and compiled peers are kept here")
+    add("--network", nargs="+", choices=NETWORKS, default=NETWORKS)
+    add("--row", nargs="+", choices=ROWS, help="run only what these targets need")
+    add(
+        "--without",
+        nargs="+",
+        default=(),
+        metavar="WORD",
+        help="int8, numpy, snnTorch, compiled...",
+    )
+    add("--rounds", type=int, default=5)
+    add("--threads", type=int, default=2, help="of the pretraining epoch")
+    return parser.parse_args()
 
 
-def own_work(
-    model: Model, engine_name: str, rule: str | None, frames: np.ndarray, labels: np.ndarray
-) -> Callable[[], object]:
-    """Frames to scores, as in the graph. Every round starts from the pretrained weights."""
-    arena, engine = Arena(model), choose_engine(engine_name)
-    learn, outputs = "all" if rule else "none", len(model.outputs.names)
-    net = wire_net(arena, model.learning, rule or "online", learn, outputs)
-    learner = Frozen(net, engine)
-    if rule == "online":  # with t_l = 0, every layer is updated for every frame
-        learner = Online(net, engine, arena.encoding, 0, arena["offered"])
-    elif rule == "rehearsal":
-        learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, model.learning))
-
-    def work() -> None:
-        arena.load_pretrained()
-        learner.run(frames, labels)
-
-    return work
+def runners(course: Course, store: Store, threads: int) -> Iterator[Runner]:
+    for runner in (own, onnx_peer, torch_peers):
+        yield from runner.runners(course)
+    if course.name == MAIN:
+        yield from epochs.runners(course, store.dataset, threads)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle", type=Path)
-    parser.add_argument("stream", type=Path)
-    arguments = parser.parse_args()
-    model = read_bundle(arguments.bundle).model
-    recordings = read_recordings(arguments.stream).recordings
-    order = np.random.default_rng(0).permutation(len(recordings))
-    framed = [frames_of(model, recordings[index]) for index in order[:2000]]
-    frames, labels = (np.concatenate(column)[:FRAMES] for column in zip(*framed, strict=True))
+    options = arguments()
+    store = Store(options.data, options.work)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(options.work.resolve() / "inductor")
+    torch.set_num_threads(1)
+    targets = [target for row in options.row or ROWS for target in ROWS[row]]
 
-    works = {f"onnx {n}": onnx_work(arguments.bundle, model, frames, n) for n in ONNX_BLOCKS}
-    tasks = {"inference": None, "learning, every frame": "online", "rehearsal": "rehearsal"}
-    for engine in ("numba", "numpy"):
-        for task, rule in tasks.items():
-            count = len(frames) // (16 if engine == "numpy" else 1)
-            works[f"{engine} {task}"] = own_work(
-                model, engine, rule, frames[:count], labels[:count]
-            )
-    best = dict.fromkeys(works, np.inf)
-    with threadpool_limits(1):
-        for _ in range(ROUNDS):
-            for name, work in works.items():
-                started = time.perf_counter()
-                work()
-                count = len(frames) // (16 if name.startswith("numpy") else 1)
-                best[name] = min(best[name], (time.perf_counter() - started) / count * 1e6)
+    def is_wanted(label: Label) -> bool:
+        needed = not options.row or any(target.involves(label) for target in targets)
+        return needed and set(label).isdisjoint(options.without)
 
-    peer = min(best.pop(f"onnx {block}") for block in ONNX_BLOCKS)
-    rates = ", ".join(f"{each.input_mean.mean():.0%}" for each in model.network.receivers)
-    print(f"{' -> '.join(map(str, model.network.widths))}, firing at {rates}\n")
-    print("| Work | µs a frame | Speed against onnxruntime's inference |\n|---|---|---|")
-    for name, microseconds in {"onnxruntime inference": peer, **best}.items():
-        print(f"| {name} | {microseconds:.2f} | {peer / microseconds:.2g}x |")
+    times: Times = {}
+    for name in options.network:
+        if any(name in target.networks for target in targets):
+            course = store.course(name)
+            chosen = [x for x in runners(course, store, options.threads) if is_wanted(x.label)]
+            measured = race(chosen, options.rounds)
+            print(*tables.network(course, measured), sep="\n", flush=True)
+            times |= measured
+    print(*tables.targets(targets, times), sep="\n")
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1, "blas"):
+        main()

@@ -1,0 +1,91 @@
+"""Trained networks, and the real frames that they run on."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edgesnn.export import export
+from edgesnn.export.quantise import at_precision
+from edgesnn.frontend import encode, to_frames
+from edgesnn.model import Model
+from edgesnn.model.bundle import read_bundle
+from edgesnn.streams import Recordings, read_recordings
+from edgesnn.training import Dataset, Recipe, assemble, prepare, public_sets
+from edgesnn.training.dataset import frames_of
+from edgesnn.training.pretraining import pretrain
+
+MAIN = "128"  # the network that most targets are set for
+_SPOKEN = {
+    MAIN: Recipe("audio"),
+    "32": Recipe("audio", hidden=(32, 32)),
+    "1024": Recipe("audio", hidden=(1024, 1024)),
+    "recurrent": Recipe("audio", recurrent=True),
+}
+_PICTURES = {"mnist": ("mnist", 256), "vgg9": ("cifar10", 16)}  # the set, and how many of its test
+NETWORKS = (*_SPOKEN, *_PICTURES)
+_MNIST = Path(__file__).parents[2] / "models" / "mnist"
+
+
+@dataclass(frozen=True)
+class Course:
+    name: str
+    models: dict[str, Model]  # by precision
+    frames: np.ndarray  # [time, width]: shuffled recordings or pictures, end to end
+    labels: np.ndarray  # [time]
+
+    @property
+    def model(self) -> Model:
+        return self.models["float32"]
+
+    @property
+    def steps(self) -> int:
+        """Frames of one picture; 1 for a stream."""
+        return self.model.front_end.encoder.steps
+
+
+@dataclass(frozen=True)
+class Store:
+    data: Path  # holds digits.npz, mnist.npz and cifar10.npz
+    work: Path  # networks are kept here
+
+    def course(self, name: str) -> Course:
+        bundle = _MNIST if name == "mnist" else self.work / name
+        if not bundle.exists():
+            print(f"Training {name}, once.", file=sys.stderr)
+            export(self._trained(name), bundle)
+        model = read_bundle(bundle).model
+        frames, labels = self._pictures(model, name) if model.still else self._speech(model)
+        models = {precision: at_precision(model, precision) for precision in ("float32", "int8")}
+        return Course(name, models, frames, labels)
+
+    @cached_property
+    def digits(self) -> Recordings:
+        return read_recordings(self.data / "digits.npz")
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return prepare(self.digits, "audio")
+
+    def _trained(self, name: str) -> Model:
+        """As `edgesnn train` does, less the probes that tune how it adapts."""
+        return assemble(pretrain(self.dataset, _SPOKEN[name]), self.dataset)
+
+    def _speech(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        recordings = self.digits.recordings
+        order = np.random.default_rng(0).permutation(len(recordings))
+        frames, labels = zip(*(frames_of(model, recordings[at]) for at in order), strict=True)
+        return np.concatenate(frames), np.concatenate(labels)
+
+    def _pictures(self, model: Model, name: str) -> tuple[np.ndarray, np.ndarray]:
+        source, count = _PICTURES[name]
+        test = public_sets.load(source, self.data / f"{source}.npz")[1]
+        chosen = np.random.default_rng(0).permutation(len(test))[:count]
+        front_end = model.front_end
+        values = to_frames(front_end, np.float32(test.x[chosen].reshape(count, -1)))
+        labels = test.y[chosen].astype(np.int32).repeat(front_end.encoder.steps)
+        return encode(front_end.encoder, values), labels

@@ -1,0 +1,74 @@
+"""What this processor could do at best, and the least that a network's spikes ask of it."""
+
+from __future__ import annotations
+
+import time
+import timeit
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from edgesnn import Runtime
+from edgesnn.budget.energy import Firing, inference_costs
+from edgesnn.jobs.firing import counted_firing
+from race.courses import Course
+
+_SIDE = 1536  # of the matrices that BLAS multiplies
+_STREAMED_BYTES = 1 << 28
+
+
+class Demand(NamedTuple):
+    """Of one frame of float32 inference."""
+
+    operations: float  # a multiply-add, or a spike's addition, for each synapse that is reached
+    bytes: float  # each weight that is used, read once; each membrane, read and written
+    working_set: int  # bytes of all weights and membranes
+
+
+def firing(course: Course) -> Firing:
+    runtime = Runtime(course.model, engine="numba", learn="none")
+    runtime.count_spikes()
+    pieces = len(course.frames) // course.steps if course.model.still else 1
+    for frames in np.split(course.frames, pieces):
+        runtime.scores(frames)
+        runtime.end_recording()
+    return counted_firing(runtime)
+
+
+def demand(course: Course, measured: Firing) -> Demand:
+    network, costs = course.model.network, inference_costs(course.model, measured)
+    operations = [sum(cost.spiking) / course.steps for cost in costs.values()]
+    weights = [len(part.input_mean) * len(part.bias) for part in network.parts.values()]
+    neurons = sum(layer.neurons for layer in network.layers)
+    used = sum(map(min, operations, weights))  # a convolution uses each weight many times
+    return Demand(sum(operations), 4 * (used + 2 * neurons), 4 * (sum(weights) + neurons))
+
+
+@cache
+def multiply_adds_a_second() -> float:
+    matrix = np.ones((_SIDE, _SIDE), np.float32)
+    other, product = matrix.copy(), matrix.copy()
+    return _SIDE**3 / _best_seconds(lambda: np.matmul(matrix, other, out=product))
+
+
+def bytes_a_second(working_set: int) -> float:
+    """Of reading that much memory over and over, from whichever cache holds it."""
+    words, passes = np.ones(working_set // 4, np.int32), max(1, _STREAMED_BYTES // working_set)
+    return words.nbytes * passes / _best_seconds(lambda: _read(words, passes))
+
+
+@numba.njit("int32(int32[::1], int64)", locals={"folded": numba.int32})
+def _read(words: np.ndarray, passes: int) -> int:
+    folded = 0
+    for index in range(passes):
+        words[0] = index  # so that the compiler cannot skip a pass
+        for at in range(len(words)):
+            folded ^= words[at]
+    return folded
+
+
+def _best_seconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=5))

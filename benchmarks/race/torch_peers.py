@@ -1,0 +1,76 @@
+"""snnTorch and SpikingJelly at batch 1, on windows of 32 frames or on single pictures.
+
+inference: each window from rest, with no gradients.
+learning: BPTT. For each window, the forward pass, the cross-entropy of every frame's scores, the
+backward pass, and one step of fused Adam.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import torch
+from torch import Tensor, nn
+
+from race.courses import MAIN, Course
+from race.stopwatch import Label, Runner, Work
+from race.torch_networks import PEERS, Folded, Stepped
+
+_WINDOW = 32
+Step = Callable[[Tensor, Tensor], object]  # frames [time, 1, width], and their labels
+
+
+def runners(course: Course) -> Iterator[Runner]:
+    still = course.model.still
+    length, call = (course.steps, "long") if still else (_WINDOW, "32")
+    for peer in PEERS:
+        # Compiling takes minutes, so it is spent on the network that these peers set targets for.
+        forms = ["eager", "compiled"] if course.name == MAIN else ["eager"]
+        forms += ["tutorial"] * (course.name == MAIN and peer == "snnTorch")
+        for form in forms:
+            for task, make in (("inference", _inferring), ("learning", _learning)):
+                step = cache(
+                    lambda make=make, peer=peer, form=form: make(built(course, peer, form))
+                )
+                yield Runner(
+                    Label(course.name, peer, task, call, form=form),
+                    partial(_work, step, course, length),
+                    length,
+                    len(course.frames) // length * length,
+                )
+
+
+def built(course: Course, peer: str, form: str) -> nn.Module:
+    network = (Stepped if form == "tutorial" else Folded)(course.model.network, peer)
+    if form == "compiled":
+        network.compile(fullgraph=True, dynamic=False)
+    return network
+
+
+def _inferring(network: nn.Module) -> Step:
+    network.eval()
+    return torch.inference_mode()(lambda frames, labels: network(frames))
+
+
+def _learning(network: nn.Module) -> Step:
+    optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
+
+    def step(frames: Tensor, labels: Tensor) -> None:
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(frames)[0][:, 0], labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def _work(made: Callable[[], Step], course: Course, length: int, count: int) -> Work:
+    frames = torch.from_numpy(course.frames[:count, None]).split(length)
+    labels = torch.from_numpy(course.labels[:count]).long().split(length)
+    step = made()
+
+    def work() -> None:
+        for x, y in zip(frames, labels, strict=True):
+            step(x, y)
+
+    return work
