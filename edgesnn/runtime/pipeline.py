@@ -38,7 +38,7 @@ class Pipeline:
         self._arena, self._engine, self._drift = arena, engine, drift
         self._model = model = arena.model
         self.framer = Framer(model.signal, model.front_end.analysis, arena.views)
-        self._timeline, self._unsure_below = Timeline(model), unsure_below
+        self._timeline, self.unsure_below = Timeline(model), unsure_below
         self._aligner = LabelAligner(inputs.no_label(model.outputs))
         self._decoder: FrameDecoder | RecordingDecoder = (
             FrameDecoder(model, arena, engine)
@@ -188,6 +188,6 @@ class Pipeline:
     def _classes(
         self, samples: np.ndarray, winners: np.ndarray, confidences: np.ndarray, margins: np.ndarray
     ) -> Decisions:
-        if self._unsure_below:
-            winners = np.where(confidences < self._unsure_below, UNSURE, winners)
+        if self.unsure_below:
+            winners = np.where(confidences < self.unsure_below, UNSURE, winners)
         return Decisions(samples, self.names, winners, confidences, margins)

@@ -86,6 +86,10 @@ class Runtime:
         return self._engine.name
 
     @property
+    def unsure_below(self) -> float:
+        return self._pipeline.unsure_below
+
+    @property
     def samples(self) -> int:
         return self._pipeline.framer.samples
 
