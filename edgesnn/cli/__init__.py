@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from edgesnn import __version__
-from edgesnn.cli import board, device, export, inspection, workstation
+from edgesnn.cli import board, device, export, inspection, recipes, workstation
 from edgesnn.errors import EdgeSNNError
 
 _EXTRAS = {"torch": "train", "tqdm": "train", "onnx": "export", "onnxruntime": "export"}
+_EXTRAS |= {"faery": "events", "PIL": "images", "nir": "nir", "h5py": "nir"}
 
 
 class _Commands(click.Group):
@@ -54,7 +55,7 @@ def main() -> None:
 
 
 for _command in (
-    *(device.demo, workstation.train, workstation.check, export.export),
+    *(device.demo, workstation.train, workstation.check, recipes.recipe, export.export),
     *(device.adapt, device.calibrate, device.run, device.evaluate),
     *(inspection.inspect, device.bench, device.reset),
     *(board.record, board.board, board.simulate),
