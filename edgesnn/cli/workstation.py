@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgesnn.cli import options, text
-from edgesnn.errors import EdgeSNNError
+from edgesnn import training
+from edgesnn.cli import options, text, training_options
 
 if TYPE_CHECKING:
     from edgesnn.streams import Recordings
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 _WIDEST_LAYER = 16_384
 
 
-def _widths(context: object, option: object, value: str) -> tuple[int, ...]:
+def _widths(context: object, option: object, value: str | None) -> tuple[int, ...] | None:
+    if value is None:
+        return None
     parts = [part.strip() for part in value.split(",")]
     if not all(part.isdecimal() and 1 <= int(part) <= _WIDEST_LAYER for part in parts):
         raise click.BadParameter(f"give each layer's neurons, up to {_WIDEST_LAYER}, as in 128,128")
@@ -28,7 +30,7 @@ _recipe = options.together(
     click.argument("data", nargs=-1, required=True, type=options.PATH),
     click.option(
         "--sensor",
-        type=click.Choice(["audio", "emg", "motion", "vibration", "generic"]),
+        type=click.Choice(["audio", "emg", "motion", "vibration", "image", "events", "generic"]),
         default="generic",
         show_default=True,
     ),
@@ -38,8 +40,30 @@ _recipe = options.together(
         metavar="SECONDS",
         help="Decide continuously, and follow a change of class within this time.",
     ),
-    click.option("--hidden", default="128,128", callback=_widths, show_default=True),
-    click.option("--recurrent", is_flag=True, help="Feed each layer's spikes back to it."),
+    click.option(
+        "--hidden",
+        callback=_widths,
+        help="Dense layers.  [default: 128,128, or convolutions for pictures and events]",
+    ),
+    click.option("--layers", metavar="LIST", help="Any layers, as in 16c3s2,32c3p2,128."),
+    click.option("--norm", type=click.Choice(["none", "batch", "weight"]), help="In training."),
+    click.option("--leak", type=options.FiniteRange(0, 1), help="Fix it; 1 is integrate-and-fire."),
+    click.option(
+        "--encoder",
+        type=click.Choice(["direct", "binary", "rate", "delta"]),
+        help="How values become the input.  [default: direct]",
+    ),
+    click.option("--time-steps", type=int, help="For which each picture is shown."),
+    click.option(
+        "--temporal-decoder/--no-temporal-decoder",
+        default=None,
+        help="Learn a weight for each step.  [default: with the binary encoder]",
+    ),
+    click.option(
+        "--shift", type=click.IntRange(min=0), help="Move pictures by up to this, at random."
+    ),
+    click.option("--flip", is_flag=True, help="Mirror pictures at random."),
+    click.option("--recurrent", is_flag=True, help="Feed each dense layer's spikes back to it."),
     click.option("--reset", type=click.Choice(["subtract", "zero"]), default="subtract"),
     click.option("--synaptic-current", is_flag=True, help="Filter each neuron's input."),
     click.option(
@@ -49,9 +73,7 @@ _recipe = options.together(
         show_default=True,
         help="Slots for classes that are added on the device.",
     ),
-    click.option("--steps", type=click.IntRange(min=1), help="Optimiser steps."),
-    click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True),
-    click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: a GPU, if any]"),
+    training_options.method,
     options.as_json,
     options.labelling,
     options.reading,
@@ -59,22 +81,20 @@ _recipe = options.together(
 
 
 @click.command()
-@click.option("--out", type=options.PATH, default="model.pt", show_default=True)
+@training_options.output
 @_recipe
-def train(data: tuple[Path, ...], out: Path, as_json: bool, **settings: Any) -> None:
+def train(data: tuple[Path, ...], out: Path, resume: bool, as_json: bool, **settings: Any) -> None:
     """Pretrain a spiking network on labelled recordings."""
-    if out.is_dir() or out.resolve() in map(Path.resolve, data):
-        raise EdgeSNNError(f"{out} is a folder or the training data. Name another with --out.")
-    recordings = _read(data, settings)
-    from edgesnn import training
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    trained = training.train(recordings, training.Recipe(**settings), progress=True)
-    training.save_checkpoint(trained.model, out)
+    with training_options.job(out, resume, data) as job:
+        recordings, recipe = _read(data, settings)
+        trained = training.train(recordings, recipe, progress=job.speaks, resumable=job.resumable)
+        job.save(trained.model)
     model, validation = trained.model, trained.validation
     summary = {
         "checkpoint": str(out),
-        "recordings": len(recordings.recordings),
+        "recordings": sum(
+            len(each.samples) if model.still else 1 for each in recordings.recordings
+        ),
         "widths": model.network.widths,
         "outputs": model.outputs.names,
         "regression": model.outputs.regression,
@@ -82,17 +102,16 @@ def train(data: tuple[Path, ...], out: Path, as_json: bool, **settings: Any) -> 
         "time_unit": model.signal.time_unit,
         "validation": dataclasses.asdict(validation) if validation else None,
     }
-    text.show(summary, text.trained, as_json)
+    if job.speaks:
+        text.show(summary, text.trained, as_json)
 
 
 @click.command()
 @_recipe
 def check(data: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     """See what to expect: leave each subject out, then adapt to them."""
-    recordings = _read(data, settings)
-    from edgesnn import training
-
-    results = training.check(recordings, training.Recipe(**settings), progress=True)
+    recordings, recipe = _read(data, settings)
+    results = training.check(recordings, recipe, progress=True)
     columns = ("frozen", "readout_only", "adapted")
     subjects = {
         subject: {column: getattr(validation, column, None) for column in columns}
@@ -102,11 +121,13 @@ def check(data: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     text.show(summary, text.checked, as_json)
 
 
-def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> Recordings:
+def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> tuple[Recordings, training.Recipe]:
     from edgesnn.streams import read_recordings
 
-    recordings = read_recordings(data, options.take_reading(settings))
+    reading = options.take_reading(settings)
+    recipe = training.Recipe(**training_options.given(settings))
+    recordings = read_recordings(data, reading)
     text.warn(recordings.notes)
-    if recordings.rate_hz is None:
+    if recordings.rate_hz is None and recipe.sensor != "image":
         text.warn(["No sample rate is known, so times are counted in samples. --rate gives one."])
-    return recordings
+    return recordings, recipe

@@ -7,7 +7,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Analysis, Signal
 
-SENSORS = ("audio", "emg", "motion", "vibration", "generic")
+SENSORS = ("audio", "emg", "motion", "vibration", "image", "events", "generic")
 FRAMES_PER_LATENCY = 12
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 4, 1024  # samples; the longest bounds RAM and work
 _MOST_PAIRED_CHANNELS = 16  # pairs grow with the square
@@ -16,7 +16,7 @@ _SPEECH_WINDOW_S = 0.064
 
 def analysis_for(signal: Signal, span: int, *, continuous: bool) -> Analysis | None:
     """`span` is the latency, or else a typical recording's length, in samples."""
-    if signal.sensor == "generic":
+    if signal.sensor in ("image", "events", "generic"):
         return None
     variance = np.where(signal.spread > 0, np.square(signal.spread), 1).astype(np.float32)
     if signal.sensor == "audio":

@@ -1,17 +1,31 @@
-"""Pretraining in PyTorch. Needs the `train` extra."""
+"""Pretraining in PyTorch. Needs the `train` extra.
 
-from edgesnn.training.assembly import assemble
-from edgesnn.training.checkpoint import load_checkpoint, save_checkpoint
-from edgesnn.training.dataset import Dataset, prepare
-from edgesnn.training.layers import LIF, LIFState, SpikingNetwork
-from edgesnn.training.pretraining import Recipe, tess_loss
-from edgesnn.training.workflow import Trained, check, train
+Names are imported when they are first used, as some of this folder's modules need no PyTorch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edgesnn.training.assembly import assemble
+    from edgesnn.training.checkpoint import load_checkpoint, save_checkpoint
+    from edgesnn.training.dataset import Dataset, prepare
+    from edgesnn.training.layers import LIF, LIFState, SpikingNetwork
+    from edgesnn.training.objective import tess_loss
+    from edgesnn.training.progress import Resumable
+    from edgesnn.training.recipe import Recipe
+    from edgesnn.training.spikes import Spike
+    from edgesnn.training.workflow import Trained, check, train
 
 __all__ = [
     "LIF",
     "Dataset",
     "LIFState",
     "Recipe",
+    "Resumable",
+    "Spike",
     "SpikingNetwork",
     "Trained",
     "assemble",
@@ -22,3 +36,12 @@ __all__ = [
     "tess_loss",
     "train",
 ]
+# Those that need no PyTorch come first.
+_MODULES = ("dataset", "recipe", "spikes", "layers", "objective", "checkpoint", "workflow")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (importlib.import_module(f"{__name__}.{each}") for each in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgesnn.training.dataset import Dataset
+from edgesnn.training.layout import Layout
 
 _NOISE = 0.5  # of the spread within one person's class
 _SHIFT = 0.4  # of the spread between people
@@ -25,6 +27,24 @@ def augmented(
     mixture = rng.standard_normal((crops, len(dataset.deviations)), np.float32)
     shift = np.einsum("cp,pw->cw", mixture, dataset.deviations)  # BLAS would wake its threads
     return frames + noise + shift * (_SHIFT / math.sqrt(len(dataset.deviations))), labels
+
+
+def moved(
+    frames: np.ndarray, layout: Layout, shift: int, flip: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """Each crop of pictures, moved by up to `shift` pixels and perhaps mirrored. Zeros fill in."""
+    if not shift and not flip:
+        return frames
+    time, crops, _ = frames.shape
+    reach = [min(shift, side - 1) for side in layout.grid]
+    pictures = frames.reshape(time, crops, *layout.grid, layout.channels)
+    padded = np.pad(pictures, [(0, 0), (0, 0), *((each, each) for each in reach), (0, 0)])
+    views = sliding_window_view(padded, pictures.shape[2:], (2, 3, 4))
+    tops, lefts = (rng.integers(2 * each + 1, size=crops) for each in reach)
+    pictures = views[:, np.arange(crops), tops, lefts, 0]
+    mirrored = flip & (rng.random(crops) < 0.5)
+    pictures[:, mirrored] = pictures[:, mirrored, :, ::-1]
+    return pictures.reshape(frames.shape)
 
 
 def _drifted(

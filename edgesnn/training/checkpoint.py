@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import warnings
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -16,38 +19,44 @@ from edgesnn.model.checks import require_version
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.runtime.storage import write_atomically
 
-FORMAT, VERSION = "edgesnn checkpoint", 2
+KIND, VERSION = "checkpoint", 2
 
 
 def save_checkpoint(model: Model, path: str | Path) -> None:
-    description, tensors = flatten(model)
-    checkpoint = {
-        "format": FORMAT,
-        "version": VERSION,
-        "model": json.dumps(description),
-        "tensors": {name: torch.tensor(tensor) for name, tensor in tensors.items()},
-    }
-    content = io.BytesIO()
-    torch.save(checkpoint, content)
-    write_atomically(Path(path), content.getvalue())
+    description, arrays = flatten(model)
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    write_archive(Path(path), KIND, VERSION, {"model": json.dumps(description), "tensors": tensors})
 
 
 def load_checkpoint(path: str | Path) -> Model:
-    refusal = f"{path}: not a checkpoint that `edgesnn train` wrote, or a damaged one"
-    with Path(path).open("rb") as file, warnings.catch_warnings():
+    with read_archive(Path(path), KIND, VERSION) as checkpoint:
+        tensors = {name: tensor.numpy() for name, tensor in checkpoint["tensors"].items()}
+        return unflatten(json.loads(checkpoint["model"]), tensors)
+
+
+def write_archive(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({"format": f"edgesnn {kind}", "version": version, **content}, buffer)
+    write_atomically(path, buffer.getvalue())
+
+
+@contextlib.contextmanager
+def read_archive(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
+    """Whatever the caller then finds missing or misshapen is reported as damage."""
+    refusal = f"{path}: not a {kind} that `edgesnn train` wrote, or a damaged one"
+    with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             if zipfile.ZipFile(file).testzip():  # PyTorch itself does not verify its checksums
                 raise ValueError
             file.seek(0)
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)  # runs no code
+            content = torch.load(file, map_location="cpu", weights_only=True)  # runs no code
         except Exception as error:  # what PyTorch raises depends on where the damage is
             raise EdgeSNNError(f"{refusal}.") from error
-    if not isinstance(checkpoint, dict) or checkpoint.get("format") != FORMAT:
+    if not isinstance(content, dict) or content.get("format") != f"edgesnn {kind}":
         raise EdgeSNNError(f"{refusal}.")
-    require_version(path, "checkpoint", checkpoint.get("version"), VERSION)
+    require_version(path, kind, content.get("version"), version)
     try:
-        tensors = {name: tensor.numpy() for name, tensor in checkpoint["tensors"].items()}
-        return unflatten(json.loads(checkpoint["model"]), tensors)
+        yield content
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise EdgeSNNError(f"{refusal} ({error}).") from error

@@ -15,6 +15,7 @@ from edgesnn.frontend import (
     Frames,
     LabelAligner,
     analysis_for,
+    encode,
     is_labelled,
     to_frames,
 )
@@ -22,8 +23,9 @@ from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import Analysis, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels, check_choice, no_label
 from edgesnn.streams import Recording, Recordings
+from edgesnn.training.layout import SPATIAL_SENSORS, choose_encoder, fit_spatial_front_end
 from edgesnn.training.timing import Timing, choose_timing
-from edgesnn.training.whitening import fit_front_end, group_means
+from edgesnn.training.whitening import fit_front_end, group_means, spread_within
 
 _PIECE = 1 << 14  # samples framed at once
 _RIDGE = 3e-3
@@ -41,12 +43,30 @@ class Dataset:
     front_end: FrontEnd
     outputs: Outputs
     timing: Timing
-    frames: np.ndarray  # [frames, width], of all recordings end to end
+    frames: np.ndarray  # [frames, width], of all recordings end to end, before the encoder
     labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
     starts: np.ndarray  # [frames]: the first frame of each one's recording
     ends: tuple[np.ndarray, ...]  # for each class, the frames at which an example may end
     within_spread: np.ndarray  # [width]: of frames of one person and class
     deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
+
+    @property
+    def spatial(self) -> bool:
+        return self.signal.sensor in SPATIAL_SENSORS
+
+    @property
+    def still(self) -> bool:
+        return self.signal.sensor == "image"
+
+    @property
+    def examples(self) -> float:
+        """In an epoch: the labelled recordings, or as many crops as cover the labelled frames."""
+        return sum(map(len, self.ends)) / (self.crop_frames if self.timing.continuous else 1)
+
+    @property
+    def time_steps(self) -> int:
+        """Of a batch."""
+        return self.crop_frames * self.front_end.encoder.steps
 
     @property
     def lengths(self) -> np.ndarray:
@@ -59,7 +79,7 @@ class Dataset:
         reach = self.front_end.analysis.reach if self.front_end.analysis else 1
         return max(1, (self.timing.span - reach) // self.front_end.hop + 1)
 
-    @property
+    @cached_property
     def crop_frames(self) -> int:
         if self.timing.continuous:
             return int(np.clip(self.gathering_frames, _SHORTEST_CROP, _LONGEST_CROP))
@@ -81,10 +101,18 @@ class Dataset:
 
         Steps that a loss should skip, such as padding, have no label.
         """
-        groups = rng.integers(len(self.ends), size=size)
-        lasts = np.array(
-            [self.ends[group][rng.integers(len(self.ends[group]))] for group in groups]
-        )
+        frames, labels = self.encoded(*self.crops(self.choose(size, rng), rng))
+        return frames.repeat(len(labels) // len(frames), 0), labels
+
+    def choose(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """[size]: the last frames of examples, with every class equally likely."""
+        counts = np.array([len(at) for at in self.ends])
+        groups = rng.integers(len(counts), size=size)
+        places = rng.integers(counts[groups]).tolist()
+        return np.array([self.ends[group][at] for group, at in zip(groups, places, strict=True)])
+
+    def crops(self, lasts: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A batch of the examples that end at `lasts`, before the encoder."""
         length, firsts = self.crop_frames, self.starts[lasts]
         steps = np.arange(length)[:, None]
         if self.timing.continuous:
@@ -101,6 +129,15 @@ class Dataset:
         labels[skipped] = no_label(self.outputs)
         return self.frames[at], labels
 
+    def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pictures that are the same at every step keep their one row, to save memory."""
+        encoder, (time, size, width) = self.front_end.encoder, crops.shape
+        if encoder.spikes and encoder.steps > 1:
+            crops = encode(encoder, crops[0]).reshape(size, -1, width).swapaxes(0, 1).copy()
+        elif encoder.spikes:
+            crops = encode(encoder, crops.reshape(time, -1)).reshape(crops.shape)
+        return crops, labels.repeat(encoder.steps, 0)
+
 
 def prepare(
     data: Recordings,
@@ -108,43 +145,57 @@ def prepare(
     latency: float | None = None,
     spare: int = 2,
     *,
+    encoder: str = "direct",
+    time_steps: int | None = None,
     timing: Timing | None = None,
+    front_end: FrontEnd | None = None,
 ) -> Dataset:
     """Fits a front end to the recordings, and runs them through it.
 
-    `timing`, taken from another dataset, replaces the choice that `latency` guides.
+    `timing`, taken from another dataset, replaces the choice that `latency` guides. A
+    `front_end` is used as it is, encoder included.
     """
     check_choice("sensor", sensor, SENSORS)
+    coder, still = choose_encoder(sensor, encoder, time_steps), sensor == "image"
     data = replace(data, recordings=[each for each in data.recordings if len(each.samples)])
     if not data.recordings:
         raise EdgeSNNError("The training data holds no samples.")
     outputs, signal = _outputs(data, spare), _signal(data, sensor)
     timing = timing or choose_timing(data, signal, latency)
     analysis = analysis_for(signal, timing.span, continuous=timing.continuous)
-    framed = [
-        _framed(each, signal, analysis, outputs, timing.continuous) for each in data.recordings
-    ]
+    analysis = front_end.analysis if front_end else analysis
+    each_frame = timing.continuous or still  # has a label of its own
+    framed = [_framed(each, signal, analysis, outputs, each_frame) for each in data.recordings]
     lengths = np.array([len(labels) for _, labels in framed])
     features, labels = (np.concatenate(column) for column in zip(*framed, strict=True))
     subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
 
     usable = is_labelled(labels)
     classes = np.zeros(len(labels), int) if outputs.regression else labels
-    may_end = (
-        usable if timing.continuous else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
-    )
+    may_end = usable if each_frame else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
     names = outputs.names[:1] if outputs.regression else outputs.names
     ends = tuple(np.flatnonzero(may_end & (classes == index)) for index in range(len(names)))
     if missing := [name for name, at in zip(names, ends, strict=True) if not len(at)]:
         raise EdgeSNNError(f"No usable sample has the label {', '.join(map(repr, missing))}.")
 
-    pairs = (np.repeat(subjects, lengths) * len(names) + classes)[usable]
-    front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
-    frames = to_frames(front_end, features)
-    present = np.unique(pairs)
-    deviations = group_means(frames[usable], pairs)[present]
-    deviations -= group_means(deviations, present % len(names))[present % len(names)]
-    starts = np.repeat(lengths.cumsum() - lengths, lengths)
+    if sensor in SPATIAL_SENSORS:  # which are augmented by moving them, and not with noise
+        front_end = front_end or fit_spatial_front_end(signal, coder, features)
+        frames, within_spread = (
+            to_frames(front_end, features),
+            np.zeros(front_end.width, np.float32),
+        )
+        deviations = within_spread[None]
+    else:
+        pairs = (np.repeat(subjects, lengths) * len(names) + classes)[usable]
+        if front_end:
+            within_spread = spread_within(to_frames(front_end, features[usable]), pairs)
+        else:
+            front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
+            front_end = replace(front_end, encoder=coder)
+        frames, present = to_frames(front_end, features), np.unique(pairs)
+        deviations = group_means(frames[usable], pairs)[present]
+        deviations -= group_means(deviations, present % len(names))[present % len(names)]
+    starts = np.arange(len(frames)) if still else np.repeat(lengths.cumsum() - lengths, lengths)
     return Dataset(
         signal, front_end, outputs, timing, frames, labels, starts, ends, within_spread, deviations
     )
@@ -152,9 +203,12 @@ def prepare(
 
 def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """A recording as a finished model's network sees it: frames [time, width], and their labels."""
-    analysis = model.front_end.analysis
-    features, labels = _framed(recording, model.signal, analysis, model.outputs, model.continuous)
-    return to_frames(model.front_end, features), labels
+    front_end, each_frame = model.front_end, model.continuous or model.still
+    features, labels = _framed(
+        recording, model.signal, front_end.analysis, model.outputs, each_frame
+    )
+    frames = encode(front_end.encoder, to_frames(front_end, features))
+    return frames, labels.repeat(front_end.encoder.steps, 0)
 
 
 def _outputs(data: Recordings, spare: int) -> Outputs:
@@ -172,10 +226,10 @@ def _outputs(data: Recordings, spare: int) -> Outputs:
 
 
 def _signal(data: Recordings, sensor: str) -> Signal:
-    samples = np.concatenate([each.samples for each in data.recordings])
+    samples = np.concatenate([each.samples for each in data.recordings], dtype=np.float32)
     names = data.channel_names or range(1, samples.shape[1] + 1)
     mean, spread = _moments(samples, [f"channel {name!r}" for name in names])
-    return Signal(sensor, data.dtype, mean, spread, data.rate_hz, data.channel_names)
+    return Signal(sensor, data.dtype, mean, spread, data.rate_hz, data.channel_names, data.shape)
 
 
 def _moments(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -191,17 +245,18 @@ def _framed(
     signal: Signal,
     analysis: Analysis | None,
     outputs: Outputs,
-    continuous: bool,
+    each_frame: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A recording's features, and their labels."""
-    framer, samples, none = Framer(signal, analysis), recording.samples, no_label(outputs)
+    framer, none = Framer(signal, analysis), no_label(outputs)
+    samples = np.asarray(recording.samples, np.float32)
     parts = [framer.process(samples[at : at + _PIECE]) for at in range(0, len(samples), _PIECE)]
     parts += filter(None, [framer.end_recording()])
     frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
     labels = np.full((len(frames.ends), *none.shape), none)
     if recording.labels is not None:
         given = as_labels(recording.labels, len(samples), outputs, len(outputs.names))
-        if continuous:
+        if each_frame:
             aligner = LabelAligner(none)
             labels = aligner.align(given, 0, frames)
             if frames.sound[-1] and not is_labelled(labels[-1:]).any():

@@ -12,12 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgesnn.model import Convolution, Layer, Network, Readout, square_waves
+from edgesnn.model import Convolution, Layer, Network, Readout
 from edgesnn.model.geometry import DENSE
 from edgesnn.model.network import Reset
-from edgesnn.training.scan import Scan
+from edgesnn.training.recipe import Norm
+from edgesnn.training.scan import Scan, integrate
+from edgesnn.training.settings import b_matrix_for, by_tap
 from edgesnn.training.spikes import Spike
-from edgesnn.training.synapses import Norm, Synapses, as_flat, as_planes
+from edgesnn.training.synapses import Synapses, as_flat, as_planes
 
 _POOLS = {"average": functional.avg_pool2d, "max": functional.max_pool2d}
 
@@ -65,7 +67,7 @@ class LIF(nn.Module):
         self.leak = _per_channel(leak, neurons).requires_grad_(learn_leak)
         self.threshold = _per_channel(threshold, neurons)
         self.current_leak = None if current_leak is None else _per_channel(current_leak, neurons)
-        b_matrix = _b_matrix(outputs, neurons, self.geometry) if b_matrix is None else b_matrix
+        b_matrix = b_matrix_for(outputs, neurons, self.geometry) if b_matrix is None else b_matrix
         self.register_buffer("b_matrix", torch.tensor(b_matrix).float())
         with torch.no_grad():  # PyTorch's defaults would leave most neurons silent
             self.synapses.weight.mul_(2)
@@ -90,9 +92,19 @@ class LIF(nn.Module):
     ) -> tuple[Tensor, LIFState]:
         """[time, batch, inputs] to spikes [time, batch, neurons], and the state after them."""
         drives = self.synapses(x) if shortcut is None else self.synapses(x) + shortcut
-        spikes, membrane, current = Scan.apply(
+        spikes, membrane, current = Scan.apply(*self._dynamics(drives, state))
+        return spikes, LIFState(membrane, current, spikes[-1])
+
+    @torch.no_grad()
+    def step(self, drive: Tensor, state: LIFState | None = None) -> tuple[Tensor, LIFState]:
+        """One step's drive [batch, neurons] to the potentials and the state, with no gradients."""
+        potentials, *histories = integrate(*self._dynamics(drive[None], state))
+        return potentials[0], LIFState(*(history[-1] for history in histories))
+
+    def _dynamics(self, drives: Tensor, state: LIFState | None) -> tuple[Any, ...]:
+        return (
             drives,
-            *(state or [torch.zeros_like(drives[0])] * 3),
+            *(state or [drives.new_zeros(drives.shape[1:])] * 3),
             self.per_neuron(self.leak.clamp(0, 1)),
             self.per_neuron(self.threshold),
             None if self.current_leak is None else self.per_neuron(self.current_leak.clamp(0, 1)),
@@ -100,7 +112,6 @@ class LIF(nn.Module):
             self.reset == "zero",
             self.spike if self.training else Spike(self.spike.surrogate),
         )
-        return spikes, LIFState(membrane, current, spikes[-1])
 
     def per_neuron(self, per_channel: Tensor) -> Tensor:
         return per_channel.repeat(self.geometry.sites) if self.geometry.sites > 1 else per_channel
@@ -128,22 +139,19 @@ class LIF(nn.Module):
     def describe(self, input_mean: np.ndarray) -> Layer:
         """`input_mean` is that of each input. A convolution keeps one for each channel."""
         weights, bias = self.synapses.folded()
-        if convolution := self.synapses.convolution:
-            by_site = input_mean.reshape(-1, self.synapses.in_features // convolution.taps)
-            input_mean = np.tile(by_site.mean(0), convolution.taps)
         return Layer(
             weights=_array(weights.T),
             bias=_array(bias),
             leak=_array(self.leak.clamp(0, 1)),
             threshold=_array(self.threshold),
             b_matrix=_array(self.b_matrix).astype(np.int8),
-            input_mean=input_mean,
+            input_mean=by_tap(input_mean, self.geometry),
             reset=self.reset,
             recurrent=None if self.recurrent is None else _array(self.recurrent.weight.T),
             current_leak=None
             if self.current_leak is None
             else _array(self.current_leak.clamp(0, 1)),
-            convolution=convolution,
+            convolution=self.synapses.convolution,
             residual=self.residual,
         )
 
@@ -265,15 +273,6 @@ class SpikingNetwork(nn.Module):
 
 def _described(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
     return Readout(_array(linear.weight.T), _array(linear.bias), input_mean)
-
-
-def _b_matrix(outputs: int, channels: int, geometry: Convolution) -> np.ndarray:
-    windows = math.prod(geometry.b_grid)
-    waves = square_waves(outputs, windows * channels)
-    if windows == 1:
-        return waves
-    # The waves repeat within a few columns, so in order they would be the same in every window.
-    return waves[:, np.random.default_rng(channels).permutation(waves.shape[1])]
 
 
 def _per_channel(value: float, channels: int) -> nn.Parameter:

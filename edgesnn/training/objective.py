@@ -11,9 +11,8 @@ from torch.nn import functional
 from edgesnn.training import processes
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import Activity, SpikingNetwork
+from edgesnn.training.recipe import FIRING_WEIGHT, LOCAL_WEIGHT
 from edgesnn.training.settings import local_gain
-
-LOCAL_WEIGHT, FIRING_WEIGHT = 0.2, 0.3
 
 
 @dataclass(frozen=True)

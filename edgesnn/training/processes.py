@@ -34,12 +34,21 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
+def leads_machine() -> bool:
+    """Whether this is the first process on its machine, which is the one that writes files."""
+    return _place_on_machine() == 0
+
+
+def _place_on_machine() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0)) if distributed.is_initialized() else 0
+
+
 def device(kind: str | None) -> torch.device:
     """By default a GPU, if there is one: one for each of a machine's processes."""
     if kind is not None and kind != "cuda":
         chosen = torch.device(kind)
     elif kind or torch.cuda.is_available():
-        chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        chosen = torch.device("cuda", _place_on_machine())
     else:
         chosen = torch.device("cpu")
     if chosen.type == "cuda" and not torch.cuda.is_available():

@@ -14,45 +14,46 @@ from torch import Tensor
 from edgesnn.training.spikes import Spike
 
 
-class Scan(torch.autograd.Function):
-    """Sequences are [time, batch, neurons], and states [batch, neurons]."""
+def integrate(
+    drives: Tensor,  # [time, batch, neurons]
+    membrane: Tensor,  # [batch, neurons], as are the next two
+    current: Tensor,
+    spike: Tensor,
+    leak: Tensor,  # [neurons], as are the next two
+    threshold: Tensor,
+    current_leak: Tensor | None,
+    recurrent: Tensor | None,  # [from, to]
+    to_zero: bool,
+    kind: Spike,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The potentials, and the histories of the membranes, currents and spikes."""
+    # Row t of each history is the state before step t.
+    membranes, spikes = _history(membrane, len(drives)), _history(spike, len(drives))
+    currents = _history(current, 0 if current_leak is None else len(drives))
+    potentials, c = torch.empty_like(drives), kind.compression
+    offset = -(c or 1) * threshold
+    for t, (drive, potential) in enumerate(zip(drives, potentials, strict=True)):
+        if recurrent is not None:
+            drive = torch.addmm(drive, spike, recurrent)
+        if current_leak is not None:
+            drive = torch.addcmul(drive, current_leak, currents[t], out=currents[t + 1])
+        torch.addcmul(drive, leak, membrane, out=potential)
+        if c is None:
+            spike = torch.gt(potential, threshold, out=spikes[t + 1])
+        else:
+            spike = torch.add(offset, potential, alpha=c, out=spikes[t + 1]).sigmoid_()
+        drop = potential if to_zero else threshold
+        membrane = torch.addcmul(potential, spike, drop, value=-1, out=membranes[t + 1])
+    return potentials, membranes, currents, spikes
 
+
+class Scan(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        drives: Tensor,
-        membrane: Tensor,
-        current: Tensor,
-        spike: Tensor,
-        leak: Tensor,
-        threshold: Tensor,
-        current_leak: Tensor | None,
-        recurrent: Tensor | None,  # [from, to]
-        to_zero: bool,
-        kind: Spike,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the spikes, and the last membrane and current."""
-        # Row t of each history is the state before step t.
-        membranes, spikes = _history(membrane, len(drives)), _history(spike, len(drives))
-        currents = _history(current, 0 if current_leak is None else len(drives))
-        potentials, c = torch.empty_like(drives), kind.compression
-        offset = -(c or 1) * threshold
-        for t, (drive, potential) in enumerate(zip(drives, potentials, strict=True)):
-            if recurrent is not None:
-                drive = torch.addmm(drive, spike, recurrent)
-            if current_leak is not None:
-                drive = torch.addcmul(drive, current_leak, currents[t], out=currents[t + 1])
-            torch.addcmul(drive, leak, membrane, out=potential)
-            if c is None:
-                spike = torch.gt(potential, threshold, out=spikes[t + 1])
-            else:
-                spike = torch.add(offset, potential, alpha=c, out=spikes[t + 1]).sigmoid_()
-            drop = potential if to_zero else threshold
-            membrane = torch.addcmul(potential, spike, drop, value=-1, out=membranes[t + 1])
-        ctx.to_zero, ctx.kind = to_zero, kind
-        ctx.save_for_backward(
-            potentials, membranes, currents, spikes, leak, threshold, current_leak, recurrent
-        )
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """Takes what `integrate` does. Returns the spikes, and the last membrane and current."""
+        _, membranes, currents, spikes = histories = integrate(*arguments)
+        *parameters, ctx.to_zero, ctx.kind = arguments[4:]
+        ctx.save_for_backward(*histories, *parameters)
         return spikes[1:], membranes[-1], currents[-1]
 
     @staticmethod

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +11,10 @@ from torch.nn import functional
 from edgesnn.model import Convolution
 from edgesnn.model.geometry import Size
 from edgesnn.training import processes
+from edgesnn.training.recipe import Norm
 
-Norm = Literal["none", "batch", "weight"]
 _STANDARD_GAIN = 1.8  # spikes vary little, so a drive needs more than their spread to reach 1
-_EPSILON = 1e-5
+_EPSILON = 1e-10
 
 
 def as_planes(flat: Tensor, grid: Size) -> Tensor:
@@ -59,8 +58,13 @@ class Synapses(nn.Linear):
         """`weight`, standardised over each channel's inputs if that is the norm."""
         if self.gain is None:
             return self.weight
-        standard = functional.layer_norm(self.weight, (self.in_features,), eps=_EPSILON**2)
+        standard = functional.layer_norm(self.weight, (self.in_features,), eps=_EPSILON)
         return standard * (self.gain[:, None] * _STANDARD_GAIN / math.sqrt(self.in_features))
+
+    def fix_gain(self) -> None:
+        """Stops the norm's gain, if there is one, from learning."""
+        if (gain := self.batch_norm.weight if self.batch_norm else self.gain) is not None:
+            gain.requires_grad_(False)
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """The plain weights and bias that give the drives of evaluation mode."""

@@ -12,7 +12,7 @@ from edgesnn.frontend import is_labelled
 from edgesnn.model import Signal
 from edgesnn.streams import Recording, Recordings
 
-_USUAL_LATENCY_S = {"audio": 1.0, "emg": 0.3, "motion": 2.0, "vibration": 1.0, "generic": 1.0}
+_USUAL_LATENCY_S = {"emg": 0.3, "motion": 2.0, "events": 0.3}  # and 1 for the others
 _LATENCY_WITHOUT_RATE = 64  # samples
 _SHORTEST_LATENCY = 4
 
@@ -24,6 +24,10 @@ class Timing:
 
 
 def choose_timing(data: Recordings, signal: Signal, latency: float | None) -> Timing:
+    if signal.sensor == "image":
+        if latency is not None:
+            raise EdgeSNNError("Each picture is decided on alone, so --latency does not apply.")
+        return Timing(False, 1)
     if latency is not None:
         if not (math.isfinite(latency) and round(latency * signal.samples_per_unit) >= 1):
             raise EdgeSNNError(
@@ -39,7 +43,7 @@ def choose_timing(data: Recordings, signal: Signal, latency: float | None) -> Ti
 def _default_latency(data: Recordings, signal: Signal) -> int:
     """The sensor's usual one, unless classes change faster than that."""
     if signal.rate_hz:
-        span = _USUAL_LATENCY_S[signal.sensor] * signal.rate_hz
+        span = _USUAL_LATENCY_S.get(signal.sensor, 1.0) * signal.rate_hz
     elif data.target_names and signal.sensor == "generic":
         span = _SHORTEST_LATENCY
     else:

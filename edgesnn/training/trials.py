@@ -46,6 +46,17 @@ def subjects_of(data: Recordings) -> list[str]:
     return list(dict.fromkeys(each.subject for each in data.recordings if each.subject))
 
 
+def picture_by_picture(data: Recordings) -> Recordings:
+    """With each labelled sample as a recording of its own."""
+    labelled = (each for each in data.recordings if each.labels is not None)
+    pictures = [
+        _cut(each, at, at + 1)
+        for each in labelled
+        for at in np.flatnonzero(is_labelled(_labels(each)))
+    ]
+    return replace(data, recordings=pictures, marks_recordings=True)
+
+
 def leave_out(data: Recordings, subjects: list[str]) -> tuple[Recordings, list[list[Recording]]]:
     """The data to train on, and each left-out subject's recordings."""
     kept = [each for each in data.recordings if each.subject not in subjects]

@@ -17,7 +17,6 @@ _FACTORS = {
     "online": (0.1, 0.3, 3.0),
     "paper": (0.1, 0.3, 3.0),
 }
-SEARCHES = 1 + sum(1 + len(factors) for factors in _FACTORS.values())
 _LEAST_GAIN = 0.005
 
 
@@ -53,6 +52,11 @@ class Validation:
     adapted: float
 
 
+def rounds(search: bool) -> int:
+    """How often `tune` goes through its trials."""
+    return 1 + sum(1 + search * len(factors) for factors in _FACTORS.values())
+
+
 def tune(
     probes: Probes, on_trial: Callable[[], object] = lambda: None, *, search: bool = True
 ) -> tuple[Tuning, Validation]:
@@ -71,9 +75,7 @@ def tune(
                 factors[setting], best[setting] = factor, tried
     tuning = Tuning(factors)
     if not probes[0][0].outputs.regression:
-        tuning = Tuning(
-            factors, _fit_confidence(best["frozen"]), _fit_confidence(best["rehearsal"])
-        )
+        tuning = Tuning(factors, fit_confidence(best["frozen"]), fit_confidence(best["rehearsal"]))
     subjects = tuple(trial.subject for _, trial in probes if trial.subject)
     figures = (abs(_merits(best[name]).mean()) for name in ("frozen", "readout", "rehearsal"))
     return tuning, Validation(subjects, *map(float, figures))
@@ -89,7 +91,7 @@ def _clearly_better(tried: list[Outcome], best: list[Outcome]) -> bool:
     return bool(gains.mean() > _LEAST_GAIN + gains.std() / np.sqrt(len(gains)))
 
 
-def _fit_confidence(outcomes: list[Outcome]) -> tuple[float, float]:
+def fit_confidence(outcomes: list[Outcome]) -> tuple[float, float]:
     """Logistic regression of being right on the winner's margin, by Newton's method."""
     right = np.concatenate([outcome.merits for outcome in outcomes])
     margins = np.concatenate([outcome.margins for outcome in outcomes])

@@ -27,12 +27,11 @@ def fit_front_end(
     mean, spread = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
     scale = 1 / np.where(spread > 1e-6 * np.abs(mean), spread, 1)
     standard = ((features - mean) * scale).astype(np.float32)
-    residuals = standard - group_means(standard, groups)[groups]
     mean, scale = mean.astype(np.float32), scale.astype(np.float32)
     if analysis is None:
-        return FrontEnd(mean, scale), residuals.std(0)
+        return FrontEnd(mean, scale), spread_within(standard, groups)
 
-    within = _covariance(residuals)
+    within = _covariance(_residuals(standard, groups))
     within += np.diag(_SHRINKAGE * np.diag(within) + _RIDGE)
     variances, axes = np.linalg.eigh(within)
     whitening = axes / np.sqrt(variances)
@@ -42,6 +41,14 @@ def fit_front_end(
     gains /= np.sqrt(np.mean(variances * gains**2))
     projection = np.ascontiguousarray(whitening @ axes * gains, np.float32)
     return FrontEnd(mean, scale, analysis, projection), gains.astype(np.float32)
+
+
+def spread_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return _residuals(values, groups).std(0)
+
+
+def _residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return values - group_means(values, groups)[groups]
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

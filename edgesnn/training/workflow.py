@@ -13,12 +13,22 @@ from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training.assembly import assemble
 from edgesnn.training.dataset import Dataset, prepare
-from edgesnn.training.pretraining import Recipe, pretrain
-from edgesnn.training.trials import Trial, hold_back, leave_out, make_trial, subjects_of
-from edgesnn.training.tuning import SEARCHES, Validation, tune
+from edgesnn.training.pretraining import pretrain
+from edgesnn.training.progress import Resumable
+from edgesnn.training.recipe import Recipe
+from edgesnn.training.timing import Timing
+from edgesnn.training.trials import (
+    Trial,
+    hold_back,
+    leave_out,
+    make_trial,
+    picture_by_picture,
+    subjects_of,
+)
+from edgesnn.training.tuning import Validation, rounds, tune
 
 _MOST_PROBES, _MOST_TRIALS = 3, 12
-_PROBE_STEPS = 0.5  # of the final network's
+_PROBE_STEPS, _MOST_PROBE_STEPS = 0.5, 1500  # of the final network's; however long that trains
 _DEFAULT_RECIPE = Recipe()
 
 
@@ -28,10 +38,17 @@ class Trained:
     validation: Validation | None  # None if the data was too little to hold any back
 
 
-def train(data: Recordings, recipe: Recipe = _DEFAULT_RECIPE, *, progress: bool = False) -> Trained:
+def train(
+    data: Recordings,
+    recipe: Recipe = _DEFAULT_RECIPE,
+    *,
+    progress: bool = False,
+    resumable: Resumable | None = None,
+) -> Trained:
     """Pretrains on all the data. Probe networks that see only a part choose how it will adapt."""
-    dataset = prepare(data, recipe.sensor, recipe.latency, recipe.spare_classes)
-    model = _fit(dataset, recipe, "Training" if progress else None)
+    dataset = prepared(data, recipe)
+    model = fit(dataset, recipe, "Training" if progress else None, resumable)
+    data = picture_by_picture(data) if dataset.still else data
     subjects = subjects_of(data)
     if len(subjects) < 3:
         splits = [hold_back(data, dataset.timing)]
@@ -40,15 +57,18 @@ def train(data: Recordings, recipe: Recipe = _DEFAULT_RECIPE, *, progress: bool 
         spread_out = subjects[:: max(1, len(subjects) // (size * _MOST_PROBES))]
         groups = [spread_out[start::_MOST_PROBES][:size] for start in range(_MOST_PROBES)]
         splits = [leave_out(data, group) for group in groups]
-    quick = replace(recipe, steps=max(1, round(_PROBE_STEPS * recipe.steps_for(dataset))))
+    probe_steps = min(round(_PROBE_STEPS * recipe.steps_for(dataset)), _MOST_PROBE_STEPS)
+    quick = replace(recipe, steps=max(1, probe_steps), epochs=None)
     probes = []
     for number, split in enumerate(splits, 1):
         title = f"Probe {number} of {len(splits)}" if progress else None
         probes += _probe(*split, dataset, quick, title)
     if not probes:
         return Trained(model, None)
-    with _bar(SEARCHES, "Tuning" if progress else None) as bar:
-        tuning, validation = tune(probes, bar.update)
+    # Trials of a convolution are slow, and without strangers they say little about step sizes.
+    search = len(subjects) >= 3 or not any(layer.convolution for layer in model.network.layers)
+    with _bar(rounds(search), "Tuning" if progress else None) as bar:
+        tuning, validation = tune(probes, bar.update, search=search)
     if len(subjects) < 3:
         validation = replace(validation, subjects=())
     return Trained(tuning.apply(model), validation)
@@ -64,7 +84,8 @@ def check(
             f"The check leaves one subject out, so it needs two or more, but the data names "
             f"{len(subjects)}. docs/data.md lists the ways to name them."
         )
-    dataset = prepare(data, recipe.sensor, recipe.latency, recipe.spare_classes)
+    dataset = prepared(data, recipe)
+    data = picture_by_picture(data) if dataset.still else data
     for subject in subjects:
         title = f"Without {subject}" if progress else None
         probes = _probe(*leave_out(data, [subject]), dataset, recipe, title)
@@ -83,21 +104,36 @@ def _probe(
     if not trials:
         return []
     try:
-        dataset = prepare(kept, recipe.sensor, spare=recipe.spare_classes, timing=whole.timing)
+        dataset = prepared(kept, recipe, whole.timing)
     except EdgeSNNError:  # a class has no sample left
         return []
-    model = _fit(dataset, recipe, title)
+    model = fit(dataset, recipe, title)
     return [(model, trial) for trial in trials]
 
 
-def _fit(dataset: Dataset, recipe: Recipe, title: str | None) -> Model:
+def prepared(data: Recordings, recipe: Recipe, timing: Timing | None = None) -> Dataset:
+    return prepare(
+        data,
+        recipe.sensor,
+        recipe.latency,
+        recipe.spare_classes,
+        encoder=recipe.encoder,
+        time_steps=recipe.time_steps,
+        timing=timing,
+    )
+
+
+def fit(
+    dataset: Dataset, recipe: Recipe, title: str | None = None, resumable: Resumable | None = None
+) -> Model:
+    """Pretrains and assembles, with a progress bar if there is a `title`."""
     with _bar(recipe.steps_for(dataset), title) as bar:
 
         def show(loss: float) -> None:
             bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
             bar.update()
 
-        return assemble(pretrain(dataset, recipe, show), dataset, recipe.seed)
+        return assemble(pretrain(dataset, recipe, show, resumable), dataset, recipe.seed)
 
 
 def _bar(total: int, title: str | None) -> tqdm:

@@ -1,0 +1,76 @@
+"""What the commands that train share: their options, and the files that they write."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgesnn.cli import options
+from edgesnn.errors import EdgeSNNError
+
+if TYPE_CHECKING:
+    from edgesnn.model import Model
+    from edgesnn.training import Resumable
+
+_COUNT = click.IntRange(min=1)
+
+output = options.together(
+    click.option("--out", type=options.PATH, default="model.pt", show_default=True),
+    click.option("--resume", is_flag=True, help="Go on from OUT.progress, if a run left one."),
+)
+method = options.together(
+    click.option("--rule", type=click.Choice(["bptt", "anneal", "tess"]), help="How to train."),
+    click.option(
+        "--surrogate",
+        type=click.Choice(["triangle", "sigmoid", "fast-sigmoid", "arctangent"]),
+        help="What stands for a hard spike's derivative.",
+    ),
+    click.option("--steps", type=_COUNT, help="Optimiser steps."),
+    click.option("--epochs", type=options.POSITIVE, help="Passes over the data, in their place."),
+    click.option("--batch", type=_COUNT, help="Examples in a step, of all processes together."),
+    click.option("--learning-rate", type=options.POSITIVE, help="At its peak."),
+    click.option("--firing-weight", type=options.NOT_NEGATIVE, help="The cost of spikes."),
+    click.option("--seed", type=click.IntRange(0, 2**32), help="[default: 0]"),
+    click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: a GPU, if any]"),
+)
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Job:
+    out: Path
+    resumable: Resumable
+    writes: bool  # one process on each machine does
+    speaks: bool  # and one of all
+
+    def save(self, model: Model) -> None:
+        from edgesnn.training import save_checkpoint
+
+        if self.writes:
+            save_checkpoint(model, self.out)
+            self.resumable.path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def job(out: Path, resume: bool, data: Sequence[Path]) -> Iterator[Job]:
+    """One process's part in a run that ends with a checkpoint at `out`."""
+    if out.is_dir() or out.resolve() in map(Path.resolve, data):
+        raise EdgeSNNError(f"{out} is a folder or the training data. Name another with --out.")
+    progress = out.with_name(f"{out.name}.progress")
+    if progress.exists() and not resume:
+        raise EdgeSNNError(
+            f"{progress} holds an unfinished run. Add --resume to go on with it, or delete it."
+        )
+    from edgesnn.training import Resumable, processes
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with processes.joined():
+        yield Job(out, Resumable(progress), processes.leads_machine(), processes.rank() == 0)

@@ -1,0 +1,128 @@
+"""The one training loop: any rule, any recipe, in one process or many."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.training import processes
+from edgesnn.training.architecture import build, longest_leak
+from edgesnn.training.batches import Batches
+from edgesnn.training.dataset import Dataset
+from edgesnn.training.layers import LIFState, SpikingNetwork
+from edgesnn.training.objective import Objective
+from edgesnn.training.optimiser import Optimiser
+from edgesnn.training.recipe import Recipe
+from edgesnn.training.rules import Rule
+from edgesnn.training.spikes import Spike
+from edgesnn.training.stages import Stages
+
+_ANNEALED_BY = 0.85  # of the run, at the latest
+_LOWEST_THRESHOLD = 0.1
+_NORM_BATCHES = 50  # at most, over which batch norm's statistics are taken at the end
+
+
+class Run:
+    def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
+        self._dataset, self._recipe = dataset, recipe
+        self._device, rng = processes.device(recipe.device), np.random.default_rng(recipe.seed)
+        self.steps, self.losses = recipe.steps_for(dataset), list[float]()
+        self.network = build(dataset, recipe, rng).to(self._device)
+        self._batches = Batches(dataset, recipe, rng)
+        self._annealing = Stages(len(recipe.compressions), self.steps, _ANNEALED_BY)
+        self._rule: nn.Module = _rule(self.network, dataset, recipe)
+        if processes.count() > 1:
+            self._rule = nn.parallel.DistributedDataParallel(self._rule, broadcast_buffers=False)
+        self._optimiser = Optimiser(self.network, recipe, self.steps)
+        self._carried: list[LIFState] = []
+
+    @property
+    def spike(self) -> Spike:
+        recipe = self._recipe
+        soft = recipe.compressions[self._annealing.stage] if recipe.rule == "anneal" else None
+        return Spike(recipe.surrogate, soft)
+
+    def advance(self) -> float:
+        """Takes one step. Returns its loss, over the batches of all processes."""
+        self.network.set_spike(self.spike)
+        loss, state = self._rule(*self._batch(len(self.losses)), self._carried)
+        value = processes.averaged(loss.detach()).item()
+        if not math.isfinite(value):
+            raise EdgeSNNError("Training has diverged. Try a lower --learning-rate.")
+        self._optimiser.descend(loss)
+        self._keep_in_range()
+        self._carry(state)
+        self._observe(value)
+        return value
+
+    def finish(self) -> SpikingNetwork:
+        """The network as a device will run it: batch norm is measured anew, with hard spikes."""
+        self.network.set_spike(Spike(self._recipe.surrogate))
+        steps = range(min(_NORM_BATCHES, math.ceil(self.steps / 4)))
+        update_bn((self._batch(step) for step in steps), self.network)
+        return self.network.cpu().eval()
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that a later run needs to go on exactly as this one would."""
+        return {
+            "network": self.network.state_dict(),
+            "optimiser": self._optimiser.state_dict(),
+            "losses": torch.tensor(self.losses, dtype=torch.float64),
+            "rng": json.dumps(self._batches.rng.bit_generator.state),
+            "carried": [[processes.gathered(part) for part in layer] for layer in self._carried],
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.network.load_state_dict(saved["network"])
+        for loss in saved["losses"].tolist():  # the schedules follow from the losses
+            self._observe(loss)
+        self._optimiser.load_state_dict(saved["optimiser"])
+        self._batches.rng.bit_generator.state = json.loads(saved["rng"])
+        self._carried = [
+            LIFState(*(part[self._batches.share].to(self._device) for part in layer))
+            for layer in saved["carried"]
+        ]
+
+    def _batch(self, step: int) -> list[Tensor]:
+        return [part.to(self._device) for part in self._batches.draw(step)]
+
+    def _observe(self, loss: float) -> None:
+        self.losses.append(loss)
+        self._annealing.observe(loss)
+        self._optimiser.observe(loss)
+
+    def _carry(self, state: list[LIFState]) -> None:
+        """Half of a stream's next crops start where the last ended, as after a change of class."""
+        if self._dataset.timing.continuous or not self._dataset.spatial:
+            places = torch.arange(self._batches.size, device=self._device)[self._batches.share]
+            keep = (places % 2)[:, None].float()
+            self._carried = [LIFState(*(part.detach() * keep for part in each)) for each in state]
+
+    @torch.no_grad()
+    def _keep_in_range(self) -> None:
+        for layer in self.network.layers:
+            layer.threshold.clamp_(min=min(_LOWEST_THRESHOLD, self._recipe.threshold))
+            for leak in (layer.leak, layer.current_leak):
+                if leak is not None and leak.requires_grad:
+                    leak.clamp_(0, longest_leak(self._dataset))
+
+
+def _rule(network: SpikingNetwork, dataset: Dataset, recipe: Recipe) -> Rule:
+    objective = Objective.of(
+        network, dataset, local_weight=recipe.local_weight, firing_weight=recipe.firing_weight
+    )
+    if recipe.rule == "tess":
+        from edgesnn.training.tess import Tess
+
+        return Tess(network, objective, recipe.alpha_post)
+    if recipe.rule == "anneal":  # a norm's gain would shrink as c rises, and keep the spikes soft
+        for layer in network.layers:
+            layer.synapses.fix_gain()
+    return Rule(network, objective)
