@@ -13,7 +13,7 @@ import click
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
-    from edgesnn.streams import ReadOptions
+    from edgesnn.streams import ReadOptions, Size
 
 Decorator = Callable[[Any], Any]
 BOARD_SAVE_EVERY_S = 3600  # two flash slots of 10,000 erases then last over two years
@@ -40,6 +40,18 @@ def _factors(context: object, option: object, text: str | None) -> tuple[float, 
         raise click.BadParameter("give a number, or one a channel, as in 9.81,9.81,1") from None
 
 
+def _size(context: object, option: object, text: str | None) -> Size | None:
+    if text is None:
+        return None
+    from edgesnn.streams import Size
+
+    try:
+        width, height = map(int, text.lower().split("x"))
+    except ValueError:
+        raise click.BadParameter("give a width and a height, as in 64x48") from None
+    return Size(width, height)
+
+
 class FiniteRange(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not math.isfinite(number := super().convert(value, param, ctx)):
@@ -61,6 +73,12 @@ new_class = click.option(
 )
 device = click.option("--device", metavar="PORT", help="Have the board on this port do the work.")
 report = click.option("--report", type=PATH, help="Write one self-contained HTML page here.")
+scale = click.option(
+    "--scale",
+    callback=_factors,
+    metavar="FACTOR",
+    help="Multiply samples into the model's units; 1 accepts any scale.",
+)
 streaming = together(
     click.option(
         "--stream", required=True, metavar="SOURCE", help="A file, a folder, - or serial:PORT."
@@ -68,12 +86,7 @@ streaming = together(
     model,
     state,
     engine,
-    click.option(
-        "--scale",
-        callback=_factors,
-        metavar="FACTOR",
-        help="Multiply samples into the model's units; 1 accepts any scale.",
-    ),
+    scale,
     click.option(
         "--unsure-below",
         type=click.FloatRange(0, 1),
@@ -85,7 +98,17 @@ reading = together(
     click.option("--rate", "rate_hz", type=float, metavar="HZ", help="The sample rate."),
     click.option("--channels", type=int, help="Of raw binary."),
     click.option("--dtype", metavar="TYPE", help="Of raw binary, such as int16."),
-    click.option("--format", metavar="NAME", help="bin, csv, npy, npz, wav or json."),
+    click.option(
+        "--format",
+        metavar="NAME",
+        help="bin, csv, npy, npz, wav, json, image, aedat4, prophesee or nmnist.",
+    ),
+    click.option(
+        "--frame-size", callback=_size, metavar="WxH", help="Scale pictures or events to this."
+    ),
+    click.option(
+        "--sensor-size", callback=_size, metavar="WxH", help="Of an event camera, in pixels."
+    ),
     click.option("--missing", type=float, help="A value that stands for a gap."),
     click.option("--columns", callback=name_list, metavar="A,B", help="A table's channels."),
     click.option("--time-column", metavar="NAME"),
@@ -100,11 +123,15 @@ labelling = together(
 
 
 def take_reading(options: dict[str, Any], **fixed: Any) -> ReadOptions:
-    """Removes the options that say how to read a source from a command's keyword arguments."""
+    """Removes the options that say how to read a source from a command's keyword arguments.
+
+    `sensor` stays, since training needs it too.
+    """
     from edgesnn.streams import ReadOptions
 
     names = [field.name for field in dataclasses.fields(ReadOptions) if field.name in options]
-    return ReadOptions(**{name: options.pop(name) for name in names}, **fixed)
+    taken = {name: options[name] if name == "sensor" else options.pop(name) for name in names}
+    return ReadOptions(**taken | fixed)
 
 
 def require_state(state: Path | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,9 @@ def open_for(
     expected = Expected(
         signal.channels, signal.dtype, signal.rate_hz, signal.channel_names, signal.shape
     )
+    reading = replace(reading, sensor=signal.sensor)
     stream = with_checked_scale(open_stream(source, reading, expected), model, scale)
-    if signal.rate_hz is None:
+    if signal.rate_hz is None and not model.still:
         stream.notes.append("The model has no sample rate, so its times are counted in samples.")
     return stream
 

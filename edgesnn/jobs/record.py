@@ -17,7 +17,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.streams import Chunk, ReadOptions, Stream, open_stream
 from edgesnn.streams.chunks import part
-from edgesnn.streams.raw import RECORDED
+from edgesnn.streams.formats import RECORDED
 from edgesnn.streams.serial_sender import Sender
 
 _SYNC_EVERY_S = 5.0  # the most that a power cut costs

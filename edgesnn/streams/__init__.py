@@ -1,7 +1,7 @@
 """Any source of sensor data, as chunks of samples and labels. See docs/data.md."""
 
 from edgesnn.streams.opening import open_stream
-from edgesnn.streams.options import DTYPES, FORMATS, LABEL_SOURCES, Expected, ReadOptions
+from edgesnn.streams.options import DTYPES, FORMATS, LABEL_SOURCES, Expected, ReadOptions, Size
 from edgesnn.streams.recordings import Recording, Recordings, read_recordings
 from edgesnn.streams.stream import Chunk, LateLabel, Stream
 
@@ -15,6 +15,7 @@ __all__ = [
     "ReadOptions",
     "Recording",
     "Recordings",
+    "Size",
     "Stream",
     "open_stream",
     "read_recordings",

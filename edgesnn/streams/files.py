@@ -7,30 +7,18 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
+from edgesnn.streams.formats import reader_for
 from edgesnn.streams.matching import matched, same_rate
-from edgesnn.streams.options import FORMATS, Expected, ReadOptions
+from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import Unreadable, blame
 from edgesnn.streams.stream import Chunk, Stream
 
 STANDARD_INPUT = Path("-")
 SERIAL = "serial:"
-FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS}
-FORMAT_OF_SUFFIX |= {".tsv": "csv", ".txt": "csv", ".raw": "bin", ".pcm": "bin"}
-# Each of these modules has `read(file, options, expected) -> Stream`, and is imported when needed.
-READERS = {
-    "bin": "raw",
-    "csv": "table",
-    "npy": "npy",
-    "npz": "npz",
-    "wav": "wav",
-    "json": "edge_impulse",
-}
-PIPE_FORMATS = ("bin", "csv", "json")
 
 
 def open_file(path: Path, options: ReadOptions, expected: Expected | None) -> Stream:
@@ -58,8 +46,8 @@ def _read_file(
 ) -> Stream:
     file = cast(BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb")
     closer.enter_context(file)
-    reader = import_module(f"edgesnn.streams.{READERS[_format(path, file, options)]}")
-    return replace(reader.read(file, options, expected), live=not file.seekable())
+    read = reader_for(path, file, options, is_pipe=path == STANDARD_INPUT or not file.seekable())
+    return replace(read(file, options, expected), live=not file.seekable())
 
 
 def _read_port(
@@ -69,16 +57,6 @@ def _read_port(
 
     listener = closer.enter_context(serial_port.Listener(str(path).removeprefix(SERIAL)))
     return replace(serial_port.read(listener, options, expected), live=True)
-
-
-def _format(path: Path, file: BufferedReader, options: ReadOptions) -> str:
-    is_pipe = path == STANDARD_INPUT or not file.seekable()
-    found = options.format or FORMAT_OF_SUFFIX.get(path.suffix.lower(), "bin" if is_pipe else None)
-    if found is None:
-        raise Unreadable(f"its extension names no known format. Give --format {'|'.join(FORMATS)}.")
-    if is_pipe and found not in PIPE_FORMATS:
-        raise Unreadable(f"{found} cannot be read from a pipe. Give a file, or pipe raw samples.")
-    return found
 
 
 def _as_told(stream: Stream, options: ReadOptions) -> Stream:

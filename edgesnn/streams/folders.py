@@ -6,11 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgesnn.streams.files import FORMAT_OF_SUFFIX, SERIAL, STANDARD_INPUT
+from edgesnn.streams.files import SERIAL, STANDARD_INPUT
+from edgesnn.streams.formats import FORMAT_OF_SUFFIX
 from edgesnn.streams.problems import Unreadable, blame
 
 SPLITS = {"train", "training", "test", "testing", "validation"}  # neither classes nor subjects
 LABEL_TABLE_SUFFIXES = (".labels.csv", ".labels.tsv", ".labels.txt", ".txt")
+PICTURES = {".png", ".jpg", ".jpeg"}
+# Beside other recordings, a .txt file is a label table or a remark, and a picture is a plot.
+LAST_RESORTS = ({".txt"}, {".dat", ".aedat"}, PICTURES)
+FIRST_CHOICES = {
+    "image": PICTURES,
+    "events": {".aedat4", ".aedat", ".dat", ".raw", ".bin", ".npz", ".npy"},
+}
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,12 @@ class Member:
         return next((path for path in beside if path != self.path and path.is_file()), None)
 
 
-def members_of(sources: Sequence[Path]) -> list[Member]:
+def members_of(sources: Sequence[Path], sensor: str | None) -> list[Member]:
     members = []
     for source in sources:
         with blame(source):
             if source.is_dir():
-                members += _in_folder(source)
+                members += _in_folder(source, sensor)
             elif source == STANDARD_INPUT or source.is_fifo() or str(source).startswith(SERIAL):
                 raise Unreadable("a pipe must be the only source. Save it to a file first.")
             else:
@@ -50,11 +58,13 @@ def members_of(sources: Sequence[Path]) -> list[Member]:
     return members
 
 
-def _in_folder(folder: Path) -> list[Member]:
+def _in_folder(folder: Path, sensor: str | None) -> list[Member]:
     paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     paths = list(filter(_is_recording, paths))
-    # Beside other recordings, a .txt file is a label table or a remark.
-    paths = [path for path in paths if path.suffix.lower() != ".txt"] or paths
+    suffixes = {path.suffix.lower() for path in paths}
+    choices = (FIRST_CHOICES.get(sensor or "", set()), suffixes.difference(*LAST_RESORTS))
+    chosen = next((each for each in (*choices, *LAST_RESORTS) if each & suffixes), suffixes)
+    paths = [path for path in paths if path.suffix.lower() in chosen]
     if not paths:
         raise Unreadable(f"holds no recordings. Their names end in {', '.join(FORMAT_OF_SUFFIX)}.")
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,6 +31,8 @@ def joined(
 
     # Look at every file first, so that one which disagrees is refused before any is used.
     parts = [replace(open_member(member), chunks=iter(())) for member in members]
+    if expected is None and (picture := _common_picture(parts)):
+        return joined(name, members, options, picture)
     whole = _described(name, parts)
     shared = Expected(whole.channels, whole.dtype, whole.rate_hz, whole.channel_names, whole.shape)
     for part in parts:
@@ -67,6 +70,16 @@ def joined(
     return whole
 
 
+def _common_picture(parts: list[Stream]) -> Expected | None:
+    """For pictures of several shapes: the commonest size, in colour if any has colour."""
+    shapes = [part.shape for part in parts if part.shape and part.sensor == "image"]
+    if len(shapes) < len(parts) or len(set(shapes)) == 1:
+        return None
+    size = Counter(shape[:2] for shape in shapes).most_common(1)[0][0]
+    shape = (*size, *max(shape[2:] for shape in shapes))
+    return Expected(math.prod(shape), "uint8", shape=shape)
+
+
 def _described(name: str, parts: list[Stream]) -> Stream:
     rates = sorted(part.rate_hz for part in parts if part.rate_hz)
     lengths = [part.length for part in parts if part.length is not None]
@@ -81,6 +94,7 @@ def _described(name: str, parts: list[Stream]) -> Stream:
         length=sum(lengths) if len(lengths) == len(parts) else None,
         channel_names=next((part.channel_names for part in usual if part.channel_names), None),
         shape=next((part.shape for part in usual if part.shape), None),
+        sensor=parts[0].sensor,
         target_names=next((part.target_names for part in parts if part.target_names), ()),
         marks_recordings=all(part.marks_recordings for part in parts),
         has_labels=any(part.has_labels for part in parts),

@@ -2,6 +2,7 @@
 
 CHUNK_VALUES = 65_536
 MAX_CHANNELS = CHUNK_VALUES  # so that a chunk always holds a whole sample
+MAX_SIDE = 16_384  # pixels of a sensor or a frame
 MAX_CLASSES = 4096
 MAX_LINE_CHARS = 2**20
 MAX_LABEL_ROWS = 100_000

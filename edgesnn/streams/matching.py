@@ -44,7 +44,8 @@ def _check_shape(shape: tuple[int, ...], wanted: tuple[int, ...], owner: str) ->
     same_size = math.prod(shape) == math.prod(wanted)
     if axes == wanted_axes or (same_size and len(axes) < 2):
         return
-    fix = "Reorder the axes with np.transpose" if same_size else "Crop or resize them"
+    resize = "Crop or resize them, or scale cameras' files alike with --frame-size"
+    fix = "Reorder the axes with np.transpose" if same_size else resize
     raise Unreadable(f"has samples of shape {shape}, but {owner} has {wanted}. {fix}.")
 
 

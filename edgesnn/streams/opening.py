@@ -42,7 +42,7 @@ def open_sources(paths: Sequence[Path], options: ReadOptions, expected: Expected
         named_by_path = options.labels_from in ("file", "folder")
         many = len(paths) > 1 or paths[0].is_dir() or named_by_path
     if many:
-        stream = joined(name, members_of(paths), options, expected)
+        stream = joined(name, members_of(paths, options.sensor), options, expected)
     else:
         stream = open_file(paths[0], options, expected)
     if options.labels:

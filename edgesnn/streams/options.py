@@ -5,16 +5,30 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.streams.limits import MAX_CHANNELS
+from edgesnn.streams.limits import MAX_CHANNELS, MAX_SIDE
 
-FORMATS = ("bin", "csv", "npy", "npz", "wav", "json")
+FORMATS = ("bin", "csv", "npy", "npz", "wav", "json", "image", "aedat4", "prophesee", "nmnist")
 LABEL_SOURCES = ("folder", "file", "none")
 DTYPES = (
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "bool"),
 )
+
+
+class Size(NamedTuple):
+    """Of a picture, a sensor or a frame, in pixels."""
+
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+    def holds(self, other: Size) -> bool:
+        return other.width <= self.width and other.height <= self.height
 
 
 @dataclass(frozen=True)
@@ -34,12 +48,18 @@ class ReadOptions:
     target_columns: tuple[str, ...] | None = None  # a regression's targets
     labels_from: str | None = None  # which name labels each of many files; one of LABEL_SOURCES
     hindsight: bool | None = None  # treat late labels as known all along, to train or to score
+    sensor: str | None = None  # "events" or "image" tells which files are meant, and how
+    frame_size: Size | None = None  # to scale pictures and events to, where no model gives one
+    sensor_size: Size | None = None  # of an event camera whose file does not say
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < math.inf:
             raise EdgeSNNError(f"--rate must be a positive number of Hz, not {self.rate_hz}.")
         if self.channels is not None and not 1 <= self.channels <= MAX_CHANNELS:
             raise EdgeSNNError(f"--channels must be 1 to {MAX_CHANNELS}, not {self.channels}.")
+        for flag, size in (("--frame-size", self.frame_size), ("--sensor-size", self.sensor_size)):
+            if size is not None and not 1 <= min(size) <= max(size) <= MAX_SIDE:
+                raise EdgeSNNError(f"{flag} takes sides of 1 to {MAX_SIDE} pixels, not {size}.")
         if self.target_columns and (self.label_column or self.labels):
             raise EdgeSNNError("Give class labels or --target-columns, not both.")
         for flag, value, choices in (

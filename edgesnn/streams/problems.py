@@ -12,6 +12,10 @@ class Unreadable(Exception):
     """A cause and its fix, raised by code that need not know which file it is reading."""
 
 
+def damaged(how: str) -> Unreadable:
+    return Unreadable(f"is damaged ({how}). Copy or save it again.")
+
+
 @contextmanager
 def blame(name: object) -> Iterator[None]:
     """Report what goes wrong inside as a problem with the file `name`."""

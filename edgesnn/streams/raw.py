@@ -8,11 +8,10 @@ from io import SEEK_END, BufferedReader
 import numpy as np
 
 from edgesnn.streams.chunks import as_float32, samples_per_chunk
+from edgesnn.streams.formats import RECORDED
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.stream import Chunk, Stream
-
-RECORDED = b"edgesnnR"  # how a file from `edgesnn record` starts, which is not raw
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
@@ -26,7 +25,8 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     if channels is None or dtype is None:
         raise Unreadable(
             "raw binary does not describe itself. "
-            "Give --channels and --dtype, such as --channels 6 --dtype int16."
+            "Give --channels and --dtype, such as --channels 6 --dtype int16. "
+            "For N-MNIST's events, give --sensor events or --format nmnist."
         )
     stored = np.dtype(dtype).newbyteorder("<")
     sample_bytes = channels * stored.itemsize

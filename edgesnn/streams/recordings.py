@@ -33,6 +33,7 @@ class Recordings:
     marks_recordings: bool = False  # if not, each "recording" is an unbroken log
     notes: tuple[str, ...] = ()
     shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
+    sensor: str | None = None  # "events" or "image", if the format tells
 
 
 def read_recordings(
@@ -54,6 +55,7 @@ def read_recordings(
         stream.marks_recordings,
         (*stream.notes, *_notes_on_look_alikes(stream.class_names)),
         stream.shape,
+        stream.sensor,
     )
 
 

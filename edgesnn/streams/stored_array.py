@@ -55,18 +55,25 @@ class StoredArray:
         """Every value of a small array, flat."""
         if self._bytes > MAX_WHOLE_BYTES:
             raise Unreadable(f"{self.name} is over {MAX_WHOLE_BYTES >> 20} MiB. Split the file.")
-        return self._values(self._file, self._bytes // self.dtype.itemsize)
+        return self.take(self._bytes // self.dtype.itemsize)
+
+    def rewind(self) -> None:
+        with decoding_numpy():
+            self._file.seek(self._start)
+
+    def take(self, count: int) -> np.ndarray:
+        """The next values, flat and in the order in which they are stored."""
+        return self._values(self._file, count)
 
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         """The array from its start, as blocks of [at most `rows`, width]."""
-        with decoding_numpy():
-            self._file.seek(self._start)
+        self.rewind()
         if self._column_major and self.width > 1:
             yield from self._column_major_blocks(rows)
             return
         for first in range(0, self.length, rows):
             count = min(rows, self.length - first)
-            yield self._values(self._file, count * self.width).reshape(count, self.width)
+            yield self.take(count * self.width).reshape(count, self.width)
 
     def _column_major_blocks(self, rows: int) -> Iterator[np.ndarray]:
         import shutil

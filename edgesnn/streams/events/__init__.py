@@ -1,0 +1,1 @@
+"""Event cameras' files, as frames of counts [polarity, y, x]."""

@@ -1,0 +1,102 @@
+"""Prophesee's RAW (EVT 2 and 3) and DAT, through faery."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import Any, NamedTuple
+
+import numpy as np
+from faery.extension import dat, evt
+
+from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, stream_of
+from edgesnn.streams.events.native import decoding_natively, stated_size
+from edgesnn.streams.limits import CHUNK_VALUES
+from edgesnn.streams.options import Expected, ReadOptions, Size
+from edgesnn.streams.problems import Unreadable, damaged
+from edgesnn.streams.stream import Stream
+
+_HEADER = re.compile(rb"(?:%[\t -~]*\r?\n)*")
+_IS_RAW = re.compile(r"^% (evt|format) ", re.MULTILINE)
+_IS_DAT = re.compile(r"^% (Data file|Version) ", re.MULTILINE)
+_UNSTATED = (65_535, 65_535)
+# Older headers name the sensor, and not its size. The oldest DAT files name neither.
+_SENSORS = {"gen4|imx636": Size(1280, 720), "genx320": Size(320, 320), "gen3": Size(640, 480)}
+_FIRST_SENSOR = Size(304, 240)
+
+
+class _Clock(NamedTuple):
+    """Where a format keeps the coarse part of its time."""
+
+    word: str  # the number type of a word
+    bits: int  # the low bits of a word that hold the time
+    mark: int | None  # the high bits of such a word; None if every word has a time
+    leeway: int  # ticks by which it may step back
+
+
+_DAT_CLOCK = _Clock("<u8", 32, None, MAX_DISORDER_US)
+_RAW_CLOCKS = {"evt2": _Clock("<u4", 28, 8, 0), "evt3": _Clock("<u2", 12, 8, 2)}
+
+
+def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
+    found = _HEADER.match(file.read(CHUNK_VALUES))
+    header = found[0].decode() if found else ""
+    is_raw = bool(_IS_RAW.search(header))
+    if not is_raw and not _IS_DAT.search(header):
+        raise Unreadable(
+            "has no Prophesee header that names its encoding. For raw samples, give --format bin."
+        )
+
+    def opened() -> Any:
+        return (evt if is_raw else dat).Decoder(file.name, _UNSTATED, None if is_raw else "dat2")
+
+    def batches() -> Iterator[Events]:
+        with decoding_natively(), opened() as decoder:
+            for packet in decoder:
+                if not is_raw:
+                    yield Events(packet["t"], packet["x"], packet["y"], packet["payload"])
+                elif (events := packet.get("events")) is not None:
+                    yield Events(events["t"], events["x"], events["y"], events["on"])
+
+    with decoding_natively(), opened() as decoder:
+        version, dimensions = decoder.version, decoder.dimensions
+    if is_raw and version not in _RAW_CLOCKS:
+        raise Unreadable(f"is {version.upper()}, and EVT2 and EVT3 can be read. Convert it to DAT.")
+    if dimensions is None:
+        raise Unreadable("holds triggers, and no pixel's events. Give the file that ends in _cd.")
+    file.seek(
+        len(header) if is_raw else len(header) + 2
+    )  # DAT then gives its events' type and size
+    _check_words(file, _RAW_CLOCKS[version] if is_raw else _DAT_CLOCK)
+    if dimensions == _UNSTATED:
+        sensor = options.sensor_size or _named_sensor(header, is_raw)
+    else:
+        sensor = stated_size(dimensions, options)
+    return stream_of(lambda: [batches()], sensor, options, expected)
+
+
+def _named_sensor(header: str, is_raw: bool) -> Size:
+    for names, size in _SENSORS.items():
+        if re.search(names, header, re.IGNORECASE):
+            return size
+    if is_raw:
+        raise Unreadable("does not say how large its sensor is. Give --sensor-size WIDTHxHEIGHT.")
+    return _FIRST_SENSOR
+
+
+def _check_words(file: BufferedReader, clock: _Clock) -> None:
+    """faery passes over a torn word, and after a damaged time it lets the clock stand still."""
+    word_bytes, period = np.dtype(clock.word).itemsize, 2**clock.bits
+    latest = np.empty(0, np.int64)
+    while data := file.read(CHUNK_VALUES * word_bytes):
+        if len(data) % word_bytes:
+            raise damaged("it is cut short in the middle of an event")
+        words = np.frombuffer(data, clock.word)
+        if clock.mark is not None:
+            words = words[words >> clock.bits == clock.mark]
+        ticks = np.append(latest, words.astype(np.int64))
+        steps_back = -np.diff(ticks) & (period - 1)
+        if ((steps_back > clock.leeway) & (steps_back <= period // 2)).any():
+            raise damaged("its events' times run backwards")
+        latest = ticks[-1:]
