@@ -7,6 +7,7 @@ from collections import Counter
 import faery
 import numpy as np
 import pytest
+from faery.extension import aedat
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -124,6 +125,13 @@ def test_an_older_header_names_its_sensor_and_training_gets_small_frames(tmp_pat
     assert open_stream(path, ReadOptions(sensor_size=Size(640, 640))).shape == (2, 40, 40)
 
 
+def test_events_before_the_first_time_of_a_raw_file_are_left_out(tmp_path):
+    events = [(t + 3 * 10**9, *rest) for t, *rest in some_events()]
+    evt2(path := tmp_path / "a.raw", events)
+    path.write_bytes(path.read_bytes().replace(b"% end\n", b"% end\n" + struct.pack("<I", 5)))
+    assert_array_equal(frames_of(open_stream(path)), counted(events))
+
+
 def test_folders_and_archives_label_their_recordings_alike(tmp_path):
     takes = [some_events(50 + seed, seed) for seed in range(3)]
     for number, (label, events) in enumerate(zip("aab", takes, strict=True)):
@@ -170,6 +178,19 @@ def test_a_damaged_time_is_refused(tmp_path, name):
     WRITERS[name](tmp_path / name, events)
     with pytest.raises(EdgeSNNError, match="times run backwards"):
         open_stream(tmp_path / name, EVENTS)
+
+
+def test_a_damaged_time_in_an_uncompressed_aedat_file_is_refused(tmp_path):
+    aedat4(tmp_path / "like.aedat4", events := some_events())
+    description = aedat.Decoder(tmp_path / "like.aedat4").description()
+    with aedat.Encoder(path := tmp_path / "a.aedat4", description, None) as encoder:
+        for packet in np.split(np.array(list(map(tuple, events)), faery.EVENTS_DTYPE), 4):
+            encoder.write(0, packet)
+    assert_array_equal(frames_of(open_stream(path)), counted(events))
+    times = (struct.pack("<q", events[150][0] + damage) for damage in (0, 2**24))
+    path.write_bytes(path.read_bytes().replace(*times))
+    with pytest.raises(EdgeSNNError, match="leap and then stand still"):
+        open_stream(path)
 
 
 def test_no_damaged_byte_of_an_aedat_header_crashes_the_library(tmp_path, capfd):

@@ -17,27 +17,48 @@ from edgesnn.streams.problems import Unreadable, damaged, decoding
 from edgesnn.streams.stream import Stream
 
 MAGIC = b"#!AER-DAT4.0\r\n"
+_LONGEST_LEAP_US = 100_000
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
+    cameras = _cameras(file)
+    camera = min(cameras)
+    sensor = stated_size(cameras[camera], options)
+    stream = stream_of(lambda: [_batches(file.name, camera)], sensor, options, expected)
+    if len(cameras) > 1:
+        stream.notes.append(f"Of {len(cameras)} tracks of events, only the first is read.")
+    return stream
+
+
+def events_of(file: BufferedReader) -> Iterator[Events]:
+    """The first camera's events, uncounted. The file must have a path."""
+    return _batches(file.name, min(_cameras(file)))
+
+
+def _cameras(file: BufferedReader) -> dict[int, tuple[int, int]]:
+    """The width and height of each track of events."""
     _check_container(file)
     with decoding_natively(), aedat.Decoder(file.name) as decoder:
         cameras = {t.id: t.dimensions for t in decoder.tracks() if t.data_type == "events"}
     if not cameras:
         raise Unreadable("holds no track of events. Record the camera's `events` output.")
-    camera = min(cameras)
+    return cameras
 
-    def batches() -> Iterator[Events]:
-        with decoding_natively(), aedat.Decoder(file.name) as decoder:
-            for track, packet in decoder:
-                if track.id == camera:
-                    yield Events(packet["t"], packet["x"], packet["y"], packet["on"])
 
-    sensor = stated_size(cameras[camera], options)
-    stream = stream_of(lambda: [batches()], sensor, options, expected)
-    if len(cameras) > 1:
-        stream.notes.append(f"Of {len(cameras)} tracks of events, only the first is read.")
-    return stream
+def _batches(path: str, camera: int) -> Iterator[Events]:
+    latest = leap = 0  # the last event's time, and the clock's step to it
+    with decoding_natively(), aedat.Decoder(path) as decoder:
+        for track, packet in decoder:
+            if track.id != camera or not len(packet):
+                continue
+            t = packet["t"]
+            if t[-1] != latest:
+                leap = int(t[-1]) - int(t[t < t[-1]].max(initial=latest or t[0]))
+                latest = int(t[-1])
+            elif leap > _LONGEST_LEAP_US and len(t) > 1:
+                # faery never lets a time fall, so all that follows a damaged one stays at it.
+                raise damaged("its events' times leap and then stand still")
+            yield Events(t, packet["x"], packet["y"], packet["on"])
 
 
 def _check_container(file: BufferedReader) -> None:

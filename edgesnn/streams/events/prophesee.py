@@ -32,11 +32,12 @@ class _Clock(NamedTuple):
     word: str  # the number type of a word
     bits: int  # the low bits of a word that hold the time
     mark: int | None  # the high bits of such a word; None if every word has a time
+    tick_us: int
     leeway: int  # ticks by which it may step back
 
 
-_DAT_CLOCK = _Clock("<u8", 32, None, MAX_DISORDER_US)
-_RAW_CLOCKS = {"evt2": _Clock("<u4", 28, 8, 0), "evt3": _Clock("<u2", 12, 8, 2)}
+_DAT_CLOCK = _Clock("<u8", 32, None, 1, MAX_DISORDER_US)
+_RAW_CLOCKS = {"evt2": _Clock("<u4", 28, 8, 64, 0), "evt3": _Clock("<u2", 12, 8, 4096, 2)}
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:
@@ -51,14 +52,6 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     def opened() -> Any:
         return (evt if is_raw else dat).Decoder(file.name, _UNSTATED, None if is_raw else "dat2")
 
-    def batches() -> Iterator[Events]:
-        with decoding_natively(), opened() as decoder:
-            for packet in decoder:
-                if not is_raw:
-                    yield Events(packet["t"], packet["x"], packet["y"], packet["payload"])
-                elif (events := packet.get("events")) is not None:
-                    yield Events(events["t"], events["x"], events["y"], events["on"])
-
     with decoding_natively(), opened() as decoder:
         version, dimensions = decoder.version, decoder.dimensions
     if is_raw and version not in _RAW_CLOCKS:
@@ -68,11 +61,23 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     file.seek(
         len(header) if is_raw else len(header) + 2
     )  # DAT then gives its events' type and size
-    _check_words(file, _RAW_CLOCKS[version] if is_raw else _DAT_CLOCK)
+    clock = _RAW_CLOCKS[version] if is_raw else _DAT_CLOCK
+    # Events that come before RAW's first coarse time have none, and faery puts them at tick 0.
+    earliest_us = clock.tick_us if _first_tick(file, clock) else 0
     if dimensions == _UNSTATED:
         sensor = options.sensor_size or _named_sensor(header, is_raw)
     else:
         sensor = stated_size(dimensions, options)
+
+    def batches() -> Iterator[Events]:
+        with decoding_natively(), opened() as decoder:
+            for packet in decoder:
+                if not is_raw:
+                    yield Events(packet["t"], packet["x"], packet["y"], packet["payload"])
+                elif (events := packet.get("events")) is not None:
+                    events = events[np.searchsorted(events["t"], np.uint64(earliest_us)) :]
+                    yield Events(events["t"], events["x"], events["y"], events["on"])
+
     return stream_of(lambda: [batches()], sensor, options, expected)
 
 
@@ -85,10 +90,10 @@ def _named_sensor(header: str, is_raw: bool) -> Size:
     return _FIRST_SENSOR
 
 
-def _check_words(file: BufferedReader, clock: _Clock) -> None:
-    """faery passes over a torn word, and after a damaged time it lets the clock stand still."""
+def _first_tick(file: BufferedReader, clock: _Clock) -> int:
+    """Checks every word, since faery passes over a torn one and hides a time that falls."""
     word_bytes, period = np.dtype(clock.word).itemsize, 2**clock.bits
-    latest = np.empty(0, np.int64)
+    first = latest = np.empty(0, np.int64)
     while data := file.read(CHUNK_VALUES * word_bytes):
         if len(data) % word_bytes:
             raise damaged("it is cut short in the middle of an event")
@@ -99,4 +104,5 @@ def _check_words(file: BufferedReader, clock: _Clock) -> None:
         steps_back = -np.diff(ticks) & (period - 1)
         if ((steps_back > clock.leeway) & (steps_back <= period // 2)).any():
             raise damaged("its events' times run backwards")
-        latest = ticks[-1:]
+        first, latest = first if len(first) else ticks[:1], ticks[-1:]
+    return int(first[0]) & (period - 1) if len(first) else 0
