@@ -1,49 +1,109 @@
-"""The command that makes a bundle."""
+"""The command that makes a bundle, or a graph for another framework."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from edgesnn.cli import fitting, options, text
-from edgesnn.cli.text import Lines, Summary, _kib, _memory, _row, _shape
+from edgesnn.cli.text import exporting as words
+from edgesnn.errors import EdgeSNNError
+
+if TYPE_CHECKING:
+    from edgesnn.model import Model
+
+_HDF5 = b"\x89HDF"
+
+_importing = options.together(
+    click.option(
+        "--reset",
+        type=click.Choice(["zero", "subtract", "subtract-at-once"]),
+        help="Of a NIR graph's neurons; snnTorch's default is subtract.",
+    ),
+    click.option(
+        "--samples",
+        type=options.PATH,
+        multiple=True,
+        help="Labelled data for a NIR graph, so that more of it can adapt; may be repeated.",
+    ),
+    click.option(
+        "--outputs",
+        type=click.Choice(["classes", "values"]),
+        help="values gives a NIR graph's outputs as they are, at each step.",
+    ),
+    click.option("--names", callback=options.name_list, metavar="A,B", help="Of its outputs."),
+    click.option("--sensor", type=click.Choice(["generic", "events", "image"])),
+    click.option(
+        "--time-steps", type=click.IntRange(1, 10**5), help="Of a typical recording or a picture."
+    ),
+    click.option(
+        "--latency", type=options.POSITIVE, metavar="SECONDS", help="Decide continuously."
+    ),
+    click.option("--largest-input", type=options.POSITIVE, help="That the graph will be given."),
+    click.option("--spare-classes", type=click.IntRange(0, 4096), default=2, show_default=True),
+    click.option("--rate", "rate_hz", type=float, metavar="HZ", help="The sample rate."),
+    click.option("--dtype", metavar="TYPE", help="Of raw binary, such as int16."),
+    click.option("--label-column", metavar="NAME"),
+    click.option("--target-columns", callback=options.name_list, metavar="A,B"),
+    options.labelling,
+)
 
 
 @click.command()
-@click.argument("source", type=options.PATH, default="model.pt", metavar="[CHECKPOINT | BUNDLE]")
-@click.option("--out", type=options.PATH, default="model", show_default=True)
+@click.argument(
+    "source", type=options.PATH, default="model.pt", metavar="[CHECKPOINT | BUNDLE | GRAPH.nir]"
+)
+@click.option("--out", type=options.PATH, help="[default: model, or model.nir]")
 @click.option("--state", type=options.PATH, help="Build this learned state into the bundle.")
 @fitting.options
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["onnx", "c"]),
+    type=click.Choice(["onnx", "c", "nir"]),
     default="onnx",
-    help="c makes an int8 bundle, with firmware source in its folder c/.",
+    help="c makes an int8 bundle, with firmware source in its folder c/. nir makes no bundle.",
 )
+@click.option("--dt", type=options.POSITIVE, help="The time step of a NIR graph.")
+@_importing
 @options.as_json
 def export(
     source: Path,
-    out: Path,
+    out: Path | None,
     state: Path | None,
     precision: str | None,
     budget: int | None,
     board_name: str | None,
     save_every: float,
     form: str,
+    dt: float | None,
     as_json: bool,
+    **importing: Any,
 ) -> None:
     """Write a bundle for the device, and verify it."""
+    model: Model | Path = source
+    imported = None
+    if _is_nir(source):
+        model, imported = _import(source, dt, importing)
+    else:
+        _refuse([*importing, *["dt"] * (form != "nir")], f"for a NIR graph, which {source} is not")
+    if form == "nir":
+        _refuse(["precision", "budget", "board_name"], "for a bundle, and not for --format nir")
+        summary = _write_graph(model, out or Path("model.nir"), state, dt)
+        text.show({"imported": imported, **summary}, words.graph_written, as_json)
+        return
+
     from edgesnn.export import export
     from edgesnn.jobs.inspection import describe_memory
 
-    board = fitting.board_for(budget, board_name)
-    c_folder = None
+    out, board, c_folder = out or Path("model"), fitting.board_for(budget, board_name), None
     if form == "c":
         c_folder, precision = out / "c", precision or "int8"
-    exported = export(source, out, state=state, precision=precision, board=board, c_folder=c_folder)
+    exported = export(model, out, state=state, precision=precision, board=board, c_folder=c_folder)
     summary = {
+        "imported": imported,
         "bundle": str(out),
         "c_folder": c_folder and str(c_folder),
         "widths": exported.model.network.widths,
@@ -52,22 +112,68 @@ def export(
         "agreement": exported.agreement,
         "set_aside": str(exported.set_aside) if exported.set_aside else None,
     }
-    text.show(summary, _exported, as_json)
+    text.show(summary, words.exported, as_json)
 
 
-def _exported(s: Summary) -> Lines:
-    what = f"{_shape(s)} at {s['plan']['precision']}"
-    yield _row("Exported", f"{what} to {s['bundle']}; it learns in {_kib(s['ram_bytes'])}")
-    if s["c_folder"]:
-        yield _row("Firmware", f"the model and the core as C source, in {s['c_folder']}")
-    for name, share in s["agreement"].items():
-        if name == "onnxruntime" and s["plan"]["precision"] == "int8":
-            yield _row("Verified", f"{name} gives the runtime's bits")
-        else:
-            yield _row("Verified", f"{name} agrees at each step, and on {share:.1%} of decisions")
-    for index, rate in enumerate(s["firing"]):
-        yield _row(f"Layer {index}", f"fires {rate['int8']:.1%}; {rate['float32']:.1%} at float32")
-    if aside := s["set_aside"]:
-        yield _row("Set aside", f"the earlier bundle as {aside}, and any state as {aside}.state")
-    if s["board"]:
-        yield from _memory(s)
+def _is_nir(source: Path) -> bool:
+    if source.is_file():
+        with source.open("rb") as file:
+            if file.read(len(_HDF5)) == _HDF5:
+                return True
+    return source.suffix.lower() == ".nir" and not source.is_dir()
+
+
+def _refuse(names: list[str], purpose: str) -> None:
+    """Options that would have no effect."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name) != ParameterSource.DEFAULT
+        ):
+            raise EdgeSNNError(f"{option.opts[0]} is {purpose}.")
+
+
+def _import(path: Path, dt: float | None, given: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
+    if dt is None:
+        raise EdgeSNNError(
+            "A NIR graph does not say how long a step is, so give --dt: 1e-4 for snnTorch, 1 for "
+            "Sinabs, and for Norse or SpikingJelly the dt that it was exported with."
+        )
+    from edgesnn.export.nir import ImportOptions, import_nir
+
+    reading, samples = options.take_reading(given), given.pop("samples")
+    del given["sensor"]
+    imported = import_nir(path, ImportOptions(dt, **given), samples, reading)
+    text.warn(imported.notes)
+    model = imported.model
+    return model, {
+        "graph": str(path),
+        "dt": dt,
+        "reset": given["reset"] or "zero",
+        "largest_input": imported.largest_input,
+        "outputs": model.outputs.names,
+        "regression": model.outputs.regression,
+        "latency": model.decoding.latency,
+        "time_unit": model.signal.time_unit,
+        "has_samples": bool(samples),
+        "accuracy": imported.accuracy,
+        "learning_layers": sorted(
+            set(range(len(model.network.layers))) - set(model.learning.frozen_layers)
+        ),
+    }
+
+
+def _write_graph(
+    source: Model | Path, out: Path, state: Path | None, dt: float | None
+) -> dict[str, Any]:
+    from edgesnn.export.nir import export_nir
+
+    written = export_nir(source, out, state=state, dt=dt)
+    return {
+        "graph": str(out),
+        "widths": written.model.network.widths,
+        "dt": written.dt,
+        "takes_samples": written.takes_samples,
+        "agreement": written.agreement,
+    }

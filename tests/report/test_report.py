@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import labelled_stream, random_model, regression_stream, write_model
+from builders import NAMES, labelled_stream, random_model, regression_stream, write_model
 from commands import NUMPY, edgesnn, summary, write_recording
+from pictures import STEPS, picture_model, pictures_of
 
 from edgesnn.report.curve import BINS, Curve
-from edgesnn.report.energy import operations
 
 SECTIONS = ["Learning curve", "Confusion", "Spike raster", "Thresholds", "Memory plan", "Energy"]
 
@@ -97,8 +97,23 @@ def test_a_curve_of_any_length_has_few_points():
     assert not scores[samples < 490_000].any() and (scores[samples > 700_000] == 1).all()
 
 
-def test_energy_by_hand():
-    spiking, plain = operations(random_model(recurrent=True).network, [0.5, 0.25])
-    additions = 0.5 * (16 * 16 + 16 * 16) + 0.25 * (16 * 16 + 16 * 3)
-    assert spiking.picojoules == pytest.approx(4.6 * 3 * 16 + 0.9 * additions)
-    assert plain.picojoules == pytest.approx(4.6 * (3 * 16 + 3 * 16 * 16 + 16 * 3))
+def test_its_energy_is_that_of_inspect():
+    lesson = *write_recording(), *NUMPY
+    edgesnn("eval", *lesson, "--report", "r.html")
+    said = edgesnn("inspect", *lesson[:2], *NUMPY).stdout.splitlines()
+    total = [line for line in said if line.startswith("total")][-1].split()
+    assert Page().within("td")[-len(total) :] == total
+
+
+@pytest.mark.parametrize("command", ["eval", "adapt"])
+def test_pictures_get_a_raster_of_their_steps(command):
+    write_model("model", picture_model("line", encoder="rate"))  # 304 neurons, of which 256 show
+    labels = np.arange(12) % 3
+    np.savez("data.npz", x=pictures_of(labels), y=labels, class_names=NAMES[:3])
+    edgesnn(command, "--stream", "data.npz", *NUMPY, "--report", "r.html")
+    page = Page()
+    assert page.within("h2") == SECTIONS and "A picture" in page.within("th")
+    raster = next(each for each in page.attributes if each.get("class") == "spikes")["d"]
+    assert len(set(re.findall(r"M([\d.]+) ", raster))) == len(labels) * STEPS
+    rate = float(re.search(r"Layer 0: firing ([\d.]+)%", page.source)[1]) / 100
+    assert raster.count("M") == pytest.approx(rate * 256 * len(labels) * STEPS, rel=0.1)

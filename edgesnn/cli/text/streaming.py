@@ -1,0 +1,141 @@
+"""What the commands that run a model on a stream say."""
+
+from __future__ import annotations
+
+import shlex
+
+from edgesnn.cli.text.layout import (
+    Lines,
+    Summary,
+    percent,
+    row,
+    table,
+)
+
+
+def adapted(s: Summary) -> Lines:
+    yield _saw(s)
+    shown = {name: count for name, count in s["labelled_samples"].items() if count}
+    if shown:
+        frozen = ", ".join(map(str, s["frozen_layers"]))
+        layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
+        what = layers if s["learn"] == "all" else "the readout"
+        kind = "classes" if "accuracy" in s else "targets"
+        count = sum(shown.values()) if "accuracy" in s else max(shown.values())
+        late = f" ({s['late_labels']} labels came late)" if s["late_labels"] else ""
+        yield row(
+            "Learned", f"{what}, from {count:,} labelled samples of {len(shown)} {kind}{late}"
+        )
+        if missing := [name for name in s["labelled_samples"] if name not in shown]:
+            yield row("Not shown", ", ".join(missing))
+        yield from _scores(s, " before each update")
+    else:
+        option = "--labels" if "accuracy" in s else "--target-columns"
+        yield row("Learned", f"no weights, as no sample had a label; {option} gives them")
+        if decided := [
+            f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
+        ]:
+            yield row("Decided", ", ".join(decided))
+    if s["drift"]:
+        yield row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
+    elif not shown:
+        can_follow = "accuracy" in s and s["rule"] != "paper"
+        why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
+        yield row("Drift", f"not followed: {why}")
+    yield _speed(s)
+    yield row("Saved", s["state"] + (", resumed from its earlier state" if s["resumed"] else ""))
+
+
+def evaluated(s: Summary) -> Lines:
+    yield _saw(s)
+    yield from _scores(s)
+    yield _speed(s)
+    if "recall" in s:
+        rows = zip(s["recall"].items(), s["confusion"], strict=True)
+        body = [
+            [f"{number} {name}", percent(recall), *map(str, counts)]
+            for number, ((name, recall), counts) in enumerate(rows)
+        ]
+        yield ""
+        yield from table(["label, then decided as", "recall", *map(str, range(len(body)))], body)
+
+
+def calibrated(s: Summary) -> Lines:
+    yield "Accuracy on the last takes, which were not learned from:"
+    yield ""
+    yield from _before_and_after(s["before"], s["after"])
+    yield ""
+    yield row("Saved", f"{s['learning']['state']}; `edgesnn reset --undo` takes it back")
+
+
+def demonstrated(s: Summary) -> Lines:
+    before, learning, after = s["before"], s["learning"], s["after"]
+    yield "A smartwatch model, pretrained on six people's right wrists, meets a new left wrist."
+    yield f"The wearer shows seven shoulder exercises, {learning['seconds']:.0f} seconds in all."
+    yield f"Accuracy on {before['seconds']:.0f} later seconds, which it never learns from:"
+    yield ""
+    yield from _before_and_after(before, after)
+    yield ""
+    yield "A decision is settled from 3 seconds, the model's latency, after a change of exercise."
+    yield f"Learning took {learning['busy_seconds']:.1f} s, on NumPy alone. Try it yourself:"
+    yield ""
+    yield f"    cd {shlex.quote(s['folder'])}"
+    yield "    edgesnn eval --stream test.bin --labels test_labels.csv"
+    yield "    edgesnn adapt --stream sensor.bin --labels labels.csv"
+    yield "    edgesnn eval --stream test.bin --labels test_labels.csv"
+    yield ""
+    yield "Recordings: Burns et al., arXiv:1802.01489, from seglearn (BSD licence)."
+
+
+def benched(s: Summary) -> Lines:
+    rate = f"at {s['rate_hz']:g} Hz" if s["rate_hz"] else "at an unknown rate; --rate gives one"
+    yield row("Sensor", f"{s['channels']} channels {rate}")
+    yield row("Engine", f"{s['engine']}, fed chunks of {s['chunk_samples']:,}")
+    for mode in ("inferring", "learning"):
+        speed = s[mode]
+        facts = [f"{speed['samples_per_second']:,.0f} samples a second"]
+        if s["rate_hz"]:
+            verdict = "keeps up" if speed["keeps_up"] else "TOO SLOW"
+            facts.insert(0, f"{verdict}: {speed['times_real_time']:,.1f} times real time")
+        facts.append(f"longest wait {1000 * speed['longest_chunk_seconds']:,.1f} ms")
+        yield row(mode.capitalize(), ", ".join(facts))
+    if s["learning"]["keeps_up"] is False and s["engine"] == "numpy":
+        yield "The `fast` extra compiles the runtime. A smaller `train --hidden` also helps."
+
+
+def _before_and_after(before: Summary, after: Summary) -> Lines:
+    shown = [name for name, recall in after["recall"].items() if recall is not None]
+    body = [[name, *(percent(x["recall"][name]) for x in (before, after))] for name in shown]
+    body.append(["every decision", percent(before["accuracy"]), percent(after["accuracy"])])
+    settled = [x["settled_accuracy"] for x in (before, after)]
+    if None not in settled and settled != [before["accuracy"], after["accuracy"]]:
+        body.append(["once settled", *map(percent, settled)])
+    yield from table(["", "before", "after"], body)
+
+
+def _saw(s: Summary) -> str:
+    seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
+    stopped = f", until {s['interrupted']}" if s["interrupted"] else ""
+    return row("Saw", f"{s['samples']:,} samples{seconds}, {s['decisions']:,} decisions{stopped}")
+
+
+def _scores(s: Summary, when: str = "") -> Lines:
+    for name, error in s.get("mean_absolute_error", {}).items():
+        if error is not None:
+            yield row("Error", f"{name}: {error:.4g}, mean absolute{when}")
+    if s.get("accuracy") is not None:
+        settled = ""
+        if s["settled_accuracy"] not in (None, s["accuracy"]):
+            settled = f"; {percent(s['settled_accuracy'])} once settled after a change"
+        scored = f"{percent(s['accuracy'])} of {s['scored_decisions']:,} decisions"
+        yield row("Accuracy", scored + when + settled)
+    if s.get("unsure"):
+        yield row("Unsure", f"{s['unsure']:,} decisions, which count as wrong")
+
+
+def _speed(s: Summary) -> str:
+    if s["times_real_time"]:
+        speed = f"{s['times_real_time']:,.{0 if s['times_real_time'] > 10 else 1}f} times real time"
+    else:
+        speed = f"{s['samples'] / max(s['busy_seconds'], 1e-9):,.0f} samples a second"
+    return row("Speed", f"{speed}, on the {s['engine']}" + " engine" * ("line" not in s))
