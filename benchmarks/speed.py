@@ -3,7 +3,9 @@
     pip install snntorch && pip install --no-deps spikingjelly
     python benchmarks/speed.py DATA --work FOLDER
 
-Each module in race/ says exactly what it times. Every figure is the best of several rounds.
+Each module in race/ says exactly what it times. Every figure is the best of several rounds. A
+runner's turn is the whole file, or as much of it as takes about 50 ms; for edgesnn, "long blocks"
+is that in a single call.
 """
 
 from __future__ import annotations

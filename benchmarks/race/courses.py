@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from edgesnn.streams import Recordings, read_recordings
 from edgesnn.training import Dataset, Recipe, assemble, prepare, public_sets
 from edgesnn.training.dataset import frames_of
 from edgesnn.training.pretraining import pretrain
+from edgesnn.training.published import PUBLISHED
+from edgesnn.training.reproduction import reproduce
 
 MAIN = "128"  # the network that most targets are set for
 _SPOKEN = {
@@ -27,6 +29,7 @@ _SPOKEN = {
     "recurrent": Recipe("audio", recurrent=True),
 }
 _PICTURES = {"mnist": ("mnist", 256), "vgg9": ("cifar10", 16)}  # the set, and how many of its test
+_VGG_PICTURES = 512  # for one brief epoch, since the recipe itself would take weeks on a CPU
 NETWORKS = (*_SPOKEN, *_PICTURES)
 _MNIST = Path(__file__).parents[2] / "models" / "mnist"
 
@@ -55,7 +58,7 @@ class Store:
 
     def course(self, name: str) -> Course:
         bundle = _MNIST if name == "mnist" else self.work / name
-        if not bundle.exists():
+        if name != "mnist" and not bundle.exists():
             print(f"Training {name}, once.", file=sys.stderr)
             export(self._trained(name), bundle)
         model = read_bundle(bundle).model
@@ -72,8 +75,13 @@ class Store:
         return prepare(self.digits, "audio")
 
     def _trained(self, name: str) -> Model:
-        """As `edgesnn train` does, less the probes that tune how it adapts."""
-        return assemble(pretrain(self.dataset, _SPOKEN[name]), self.dataset)
+        """As `edgesnn train` or `edgesnn recipe` does, less the probes that tune how it adapts."""
+        if name in _SPOKEN:
+            return assemble(pretrain(self.dataset, _SPOKEN[name]), self.dataset)
+        published = PUBLISHED["vgg9-cifar10"]
+        brief = replace(published.recipe, epochs=1, batch=16)
+        data = self.data / "cifar10.npz"
+        return reproduce(replace(published, recipe=brief), data, limit=_VGG_PICTURES).model
 
     def _speech(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         recordings = self.digits.recordings
