@@ -14,6 +14,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import Backend, RuntimeBackend, State, zero_state
 from edgesnn.export.probes import probe_runs
 from edgesnn.model import Layer, Model, Network
+from edgesnn.runtime import Runtime
 
 _TOLERANCE, _ROUNDING = 1e-3, 1e-4
 _MOST_EXCUSED = 0.75  # of the steps; the others agree in every neuron and score
@@ -91,7 +92,8 @@ def _flipped(layer: Layer, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """[neurons]: where one membrane stayed at its threshold, and the other was reset from there."""
     threshold = np.tile(layer.threshold, layer.geometry.sites)
     rounding = _ROUNDING * np.maximum(1, np.abs(threshold))
-    gaps = [np.abs(stayed - threshold) + np.abs(reset) for stayed, reset in ((a, b), (b, a))]
+    left = 0 if layer.drop is None else threshold - np.tile(layer.drop, layer.geometry.sites)
+    gaps = [np.abs(stayed - threshold) + np.abs(reset - left) for stayed, reset in ((a, b), (b, a))]
     return np.minimum(*gaps) <= rounding
 
 
@@ -130,10 +132,9 @@ def _stirred(network: Network) -> State:
 
 
 def _firing_rates(model: Model, runs: np.ndarray) -> np.ndarray:
-    runtime, rates = RuntimeBackend(model), []
+    runtime = Runtime(model, engine="numpy", learn="none")
+    runtime.count_spikes()
     for run in runs:
-        state = zero_state(model.network)
-        for frame in run[:, None]:
-            _, state = runtime(frame, state)
-            rates.append(runtime.firing())
-    return np.mean(rates, 0)
+        runtime.scores(run)
+        runtime.end_recording()
+    return np.array([counts.mean() for counts in runtime.spike_counts[1:]]) / runtime.counted_frames

@@ -11,10 +11,8 @@ import onnxruntime
 
 from edgesnn.export.graph import STATE_FORMATS, state_names
 from edgesnn.model import Model, Network
-from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.engines import choose_engine
+from edgesnn.runtime import Runtime
 from edgesnn.runtime.views import LIVE
-from edgesnn.runtime.wiring import wire_net
 
 if TYPE_CHECKING:
     from edgesnn.training import SpikingNetwork
@@ -32,27 +30,18 @@ def zero_state(network: Network) -> State:
 
 class RuntimeBackend:
     def __init__(self, model: Model, engine: str = "numpy") -> None:
-        self._arena, self._engine = Arena(model), choose_engine(engine)
-        self._net = wire_net(
-            self._arena, model.learning, "rehearsal", "none", len(model.outputs.names)
-        )
+        self._runtime = Runtime(model, engine=engine, learn="none")
 
     def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        code, bias = self._arena.encoding, self._net.readout.bias
-        views = {key: self._arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
+        arena, code = self._runtime.arena, self._runtime.arena.encoding
+        views = {key: arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
         for key, view in views.items():
             bits, limit = STATE_FORMATS[key[1]]
             view[:] = code.encode(state[key], bits, view.dtype.type, limit)
-        scores = np.empty((len(frames), len(bias)), bias.dtype)
-        self._engine.infer(self._engine.pin(self._net), frames, scores)
-        after = {
+        scores = self._runtime.scores(frames).copy()
+        return scores, {
             key: code.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
         }
-        return code.decode(scores[:, : self._net.rule.outputs]), after
-
-    def firing(self) -> list[float]:
-        """For each layer, the share of its neurons that fired at the last frame."""
-        return [float(np.mean(layer.last_spikes[LIVE] != 0)) for layer in self._net.layers]
 
 
 def onnx_backend(graph: Path) -> Backend:

@@ -29,6 +29,8 @@ def check_for_c(model: Model) -> None:
     for lacking, present in {
         "pictures": model.still or front_end.planes > 1,
         f"{front_end.encoder.kind} encoder": front_end.encoder.spikes,
+        "reset after the leak": any(layer.drop is not None for layer in model.network.layers),
+        "check of an imported graph's input range": not front_end.clips,
         "rehearsal without anchors": not model.rehearsal.anchors.size,
     }.items():
         if present:

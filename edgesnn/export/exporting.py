@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING
 import onnx
 
 from edgesnn.budget import Board, Fitted, fit_to
-from edgesnn.errors import EdgeSNNError
 from edgesnn.export.agreement import compare, compare_firing
 from edgesnn.export.backends import onnx_backend, torch_backend
 from edgesnn.export.c_folder import check_for_c, write_c
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
 from edgesnn.export.quantise import at_precision
+from edgesnn.export.sources import Source, is_checkpoint, read_source
 from edgesnn.model import Model
-from edgesnn.model.bundle import GRAPH, checksum_of, read_bundle, write_bundle
-from edgesnn.runtime import Runtime
-from edgesnn.runtime.state import read_state
+from edgesnn.model.bundle import GRAPH, read_bundle, write_bundle
 
 if TYPE_CHECKING:
     from edgesnn.training import SpikingNetwork
@@ -40,7 +38,7 @@ class Exported:
 
 
 def export(
-    source: Model | str | Path,
+    source: Source,
     out: str | Path = "model",
     *,
     state: str | Path | None = None,
@@ -57,17 +55,11 @@ def export(
     """
     out = Path(out)
     earlier_bundle(out)
-    from_checkpoint = not isinstance(source, Model) and not Path(source).is_dir()
-    model, checksum = _read(source)
-    if state is not None:
-        runtime = Runtime(model, engine="numpy", checksum=checksum)
-        runtime.restore(read_state(Path(state)), Path(state))
-        runtime.consolidate()
-        model = runtime.adapted_model()
+    model = read_source(source, state)
     fitted = fit_to(at_precision(model, precision), board)
     if c_folder:
         check_for_c(fitted.model)
-    if from_checkpoint:
+    if is_checkpoint(source):
         from edgesnn.training import SpikingNetwork
 
         network = SpikingNetwork.from_description(model.network)
@@ -88,19 +80,6 @@ def export(
     if c_folder:
         write_c(read_bundle(out), c_folder)
     return Exported(out, fitted, agreement, set_aside, firing)
-
-
-def _read(source: Model | str | Path) -> tuple[Model, str]:
-    if isinstance(source, Model):
-        return source, checksum_of(source)
-    if Path(source).is_dir():
-        bundle = read_bundle(source)
-        return bundle.model, bundle.checksum
-    if not Path(source).exists():
-        raise EdgeSNNError(f"{source}: not found. `edgesnn train` makes a checkpoint.")
-    from edgesnn.training import load_checkpoint
-
-    return _read(load_checkpoint(source))
 
 
 def _verify_bundle(folder: Path) -> float:

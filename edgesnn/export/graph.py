@@ -38,7 +38,7 @@ _INPUT, _VALUE, _FACTOR = (
     (FACTOR_BITS, 2**FACTOR_BITS),
 )
 STATE_FORMATS = {"membrane": _VALUE, "current": _VALUE, "spikes": _INPUT}
-_NEURON_VECTORS = {"leak": _FACTOR, "threshold": _VALUE, "current_leak": _FACTOR}
+_NEURON_VECTORS = {"leak": _FACTOR, "threshold": _VALUE, "drop": _VALUE, "current_leak": _FACTOR}
 _VECTORS = {"bias": (BIAS_BITS, BIAS_LIMIT), **_NEURON_VECTORS}
 _MATRICES = ("weights", "recurrent")
 
@@ -166,8 +166,8 @@ def _neuron_step(step: FloatNodes, layer: Layer, own: Parameters) -> onnx.GraphP
     potential = step.added(step.scaled(before["membrane"], own["leak"]), drive)
     fired = step.add("Cast", step.add("Greater", potential, own["threshold"]), to=step.element)
     # Arithmetic, because onnxruntime's `Where` is several times slower.
-    drop = step.add("Mul", fired, potential if layer.reset == "zero" else own["threshold"])
-    after["membrane"] = step.saturated(step.add("Sub", potential, drop))
+    drop = potential if layer.reset == "zero" else own.get("drop", own["threshold"])
+    after["membrane"] = step.saturated(step.add("Sub", potential, step.add("Mul", fired, drop)))
     if layer.recurrent is not None:  # an output needs a name of its own
         after["spikes"] = step.add("Identity", step.spikes(fired))
 

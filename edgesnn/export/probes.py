@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgesnn.frontend import Framer, encode, to_frames
@@ -40,7 +42,8 @@ def _noise(model: Model, count: int, steps: int) -> np.ndarray:
     signal, front_end = model.signal, model.front_end
     rows = count if model.still else count * steps
     length = (front_end.analysis.reach if front_end.analysis else 0) + rows * front_end.hop
-    samples = np.random.default_rng(0).normal(signal.mean, signal.spread, (length, signal.channels))
+    spread = signal.spread if signal.spread.any() else 1 / front_end.scale.max()  # if unknown
+    samples = np.random.default_rng(0).normal(signal.mean, spread, (length, signal.channels))
     features = Framer(signal, front_end.analysis).process(samples.astype(np.float32)).values
-    frames = encode(front_end.encoder, to_frames(front_end, features[-rows:]))
-    return frames.reshape(count, steps, -1)
+    values = to_frames(replace(front_end, clips=True), features[-rows:])
+    return encode(front_end.encoder, values).reshape(count, steps, -1)

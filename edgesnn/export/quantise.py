@@ -48,17 +48,21 @@ def equalised(network: Network) -> Network:
     parts = network.parts
     for owner, layer in parts.items():
         if isinstance(layer, Layer) and not layer.residual:
-            factors = _channel_factors(owner, layer)
-            arrays = {**_matrices(layer), "bias": layer.bias, "threshold": layer.threshold}
-            parts[owner] = replace(layer, **{name: x * factors for name, x in arrays.items()})
+            parts[owner] = rescaled(layer, _channel_factors(owner, layer))
     return Network.from_parts(parts)
+
+
+def rescaled(layer: Layer, factors: np.ndarray) -> Layer:
+    """With each channel's potentials multiplied by its factor, which is positive."""
+    arrays = {**_matrices(layer), "bias": layer.bias, **_levels(layer)}
+    return replace(layer, **{name: array * factors for name, array in arrays.items()})
 
 
 def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
     """[channels] powers of two, which are 1 unless a channel's scale would cost it precision."""
     weights = np.vstack([*_matrices(layer).values()], dtype=np.float64)
-    sizes = [np.linalg.norm(weights, axis=0), np.abs(layer.bias), np.abs(layer.threshold)]
-    reach = np.max(sizes, 0).clip(_TINY)
+    sizes = [np.linalg.norm(weights, axis=0), layer.bias, *_levels(layer).values()]
+    reach = np.abs(sizes).max(0).clip(_TINY)
     largest = np.abs(weights).max(0).clip(_TINY)
     ceiling = 127 / _HEADROOM / 2 ** _least_bits(owner, layer)
     most = np.floor(np.log2(np.minimum(_MOST_REACH / reach, ceiling / largest)))
@@ -90,11 +94,10 @@ def _quantised(owner: str, part: Layer | Readout) -> Layer | Readout:
     changes = {name: _CODE.encode(matrix, bits, np.int8, 127) for name, matrix in matrices.items()}
     changes["bias"] = _CODE.decode(_CODE.bias(part.bias), BIAS_BITS)
     if isinstance(part, Layer):
-        # A neuron whose threshold is below zero, however little, fires at rest.
-        steps = _CODE.value(part.threshold)
-        changes["threshold"] = _CODE.decode(
-            np.where(part.threshold < 0, steps.clip(None, -1), steps)
-        )
+        for name, level in _levels(part).items():
+            # A neuron whose threshold is below zero, however little, fires at rest.
+            steps = _CODE.value(level)
+            changes[name] = _CODE.decode(np.where(level < 0, steps.clip(None, -1), steps))
         for name in ("leak", "current_leak"):
             if (leak := getattr(part, name)) is not None:
                 changes[name] = _CODE.decode(_CODE.factor(leak), FACTOR_BITS)
@@ -102,8 +105,15 @@ def _quantised(owner: str, part: Layer | Readout) -> Layer | Readout:
 
 
 def _matrices(part: Layer | Readout) -> dict[str, np.ndarray]:
-    matrices = {"weights": part.weights, "recurrent": getattr(part, "recurrent", None)}
-    return {name: matrix for name, matrix in matrices.items() if matrix is not None}
+    return _present(part, "weights", "recurrent")
+
+
+def _levels(layer: Layer) -> dict[str, np.ndarray]:
+    return _present(layer, "threshold", "drop")
+
+
+def _present(part: Layer | Readout, *names: str) -> dict[str, np.ndarray]:
+    return {name: getattr(part, name) for name in names if getattr(part, name, None) is not None}
 
 
 def _least_bits(owner: str, part: Layer | Readout) -> int:

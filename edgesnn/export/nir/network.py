@@ -1,0 +1,321 @@
+"""A NIR graph as a `Network` with the same spikes, or else a refusal that names the node."""
+
+from __future__ import annotations
+
+import contextlib
+import graphlib
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import nir
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.export.layouts import Planes
+from edgesnn.export.nir.linear import POOLS, Linear, extended, pool_window
+from edgesnn.export.nir.neurons import INTEGRATING, SPIKING, Neurons, may_be_snntorch_s, stepped
+from edgesnn.export.nir.reading import Graph, Wire
+from edgesnn.export.quantise import rescaled
+from edgesnn.model import Layer, Network, Readout
+from edgesnn.model.checks import MAX_SITES
+from edgesnn.model.geometry import DENSE, Size, windows
+from edgesnn.model.network import shortcut_sites
+from edgesnn.training.settings import b_pool_for
+
+# "subtract" takes the threshold off after the next step's leak, as snnTorch does by default.
+Reset = Literal["zero", "subtract", "subtract-at-once"]
+_SLOWEST_CHARGE = 100  # steps to the threshold under the largest weight, for an IF whose r is 1
+
+Route = list[str]  # nodes without neurons, one after another
+
+
+@dataclass(frozen=True)
+class Converted:
+    network: Network  # its B matrices and input means are blank
+    planes: int  # as in `FrontEnd`
+    spiking_output: bool  # if so, the readout is the identity
+    output_leak: float | None  # of the integrator that the scores feed, if the graph ends in one
+
+
+class _Source(NamedTuple):
+    planes: Planes
+    pool: Size = (1, 1)  # which the layer applies itself, in place of each route's first node
+
+
+def convert(graph: Graph, dt: float, reset: Reset | None, input_scale: float = 1.0) -> Converted:
+    """The network takes the graph's inputs times `input_scale`.
+
+    Without `reset`, neurons reset as the graph says, unless it may be saying so wrongly.
+    """
+    if reset is None and not graph.written_here:
+        _require_known_reset(graph)
+    return _Converter(graph, dt, reset or "zero", input_scale).converted()
+
+
+def input_shape(graph: Graph) -> tuple[int, ...]:
+    name = _only(graph, nir.Input)
+    with _blaming(graph, name):
+        shape = tuple(map(int, graph.nodes[name].input_type["input"]))
+        if min(shape, default=1) < 1 or math.prod(shape) > MAX_SITES:
+            raise EdgeSNNError(f"its shape is {shape}, and an input has 1 to {MAX_SITES:,} values.")
+    return shape
+
+
+def _require_known_reset(graph: Graph) -> None:
+    for name, node in graph.nodes.items():
+        with _blaming(graph, name):
+            if may_be_snntorch_s(node):
+                raise EdgeSNNError(
+                    "it looks like snnTorch's, which writes each of its resets as a reset to zero. "
+                    "Give --reset subtract (snnTorch's default) or --reset zero."
+                )
+
+
+@contextlib.contextmanager
+def _blaming(graph: Graph, name: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):  # what is not finite is refused once it is in a layer
+            yield
+    except (EdgeSNNError, ValueError, TypeError, ArithmeticError) as error:
+        raise EdgeSNNError(f"{graph.title(name)}: {error}") from error
+
+
+class _Converter:
+    def __init__(self, graph: Graph, dt: float, reset: Reset, input_scale: float) -> None:
+        self._graph, self._dt, self._reset, self._input_scale = graph, dt, reset, input_scale
+        self._input, self._end = _only(graph, nir.Input), _only(graph, nir.Output)
+        feeds = graph.feeds[self._end]
+        if len(feeds) == 1 and isinstance(graph.nodes[feeds[0]], INTEGRATING):
+            self._end = feeds[0]
+        self._routes = _routes(graph, self._end)
+        self._chain = _chain(graph, self._routes)  # the input, each layer, and the end
+        self._sources: dict[str, _Source] = {}
+
+    def converted(self) -> Converted:
+        planes = _input_planes(self._graph, self._takers(self._input))
+        self._sources[self._input] = _Source(planes)
+        layers: list[Layer] = []
+        for place in range(1, len(self._chain) - 1):
+            layers.append(self._layer(place, layers[-1] if layers else None))
+        if not layers:
+            raise EdgeSNNError("It has no spiking neurons between its input and its output.")
+        *readouts, leak = self._readouts()
+        spiking = not (self._routes[self._end][self._chain[-2]] or readouts[1] or leak is not None)
+        interleaved = planes[0] if math.prod(planes[1:]) > 1 else 1
+        return Converted(Network(tuple(layers), *readouts), interleaved, spiking, leak)
+
+    def _layer(self, place: int, before: Layer | None) -> Layer:
+        name, previous = self._chain[place], self._chain[place - 1]
+        skipped = self._chain[place - 2] if before else previous
+        self._allow(name, previous, name, skipped)
+        forward, node = self._linear(previous, name), self._graph.nodes[name]
+        self._sources[name] = _Source(forward.planes)
+        loop = self._linear(name, name) if name in self._routes[name] else None
+        shortcut = self._linear(skipped, name) if before and skipped in self._routes[name] else None
+        with _blaming(self._graph, name):
+            if any(each and each.planes != forward.planes for each in (loop, shortcut)):
+                raise EdgeSNNError("its inputs are of different shapes.")
+            neurons = stepped(node, forward.planes, self._dt, subtracts=self._reset != "zero")
+            layer = _layer(forward, loop, neurons, self._reset)
+            if before and shortcut:
+                layer = _closing(before, layer, shortcut.scaled(neurons.gain))
+            _require_charging(node, layer, self._dt)
+            return self._with_pool(name, layer)
+
+    def _takers(self, source: str) -> set[str]:
+        """The first node on each route from it."""
+        return {
+            (*routes[source], target)[0]
+            for target, routes in self._routes.items()
+            if source in routes
+        }
+
+    def _with_pool(self, name: str, layer: Layer) -> Layer:
+        """A layer can pool its own spikes, if they all go through one plain pool."""
+        firsts = self._takers(name)
+        pool = self._graph.nodes[firsts.pop()]
+        if firsts or not (layer.convolution and isinstance(pool, POOLS)):
+            return layer
+        size, stride, padding = pool_window(pool)
+        if size != stride or any(padding):
+            return layer
+        geometry = replace(layer.convolution, pool=size)
+        self._sources[name] = _Source((layer.channels, *geometry.output_grid), size)
+        return replace(layer, convolution=geometry)
+
+    def _readouts(self) -> tuple[Readout, Readout | None, float | None]:
+        """Of the last spikes, and of the frames; and the leak of the integrator that they feed."""
+        end, node, leak = self._end, self._graph.nodes[self._end], None
+        self._allow(end, self._chain[-2], self._input)
+        sources = [name for name in (self._chain[-2], self._input) if name in self._routes[end]]
+        linears = [self._linear(source, end) for source in sources]
+        with _blaming(self._graph, end):
+            if isinstance(node, INTEGRATING):
+                neurons = stepped(node, linears[0].planes, self._dt)
+                if np.ptp(neurons.leak):
+                    raise EdgeSNNError(
+                        "its time constants differ, and edgesnn's outputs share one."
+                    )
+                linears = [linear.dense().scaled(neurons.gain) for linear in linears]
+                linears[0] = replace(linears[0], bias=linears[0].bias + neurons.offset)
+                leak = float(neurons.leak[0])
+            readout, *direct = map(_readout, linears)
+        return readout, direct[0] if direct else None, leak
+
+    def _allow(self, name: str, *sources: str) -> None:
+        if others := set(self._routes[name]) - set(sources):
+            raise EdgeSNNError(
+                f"{self._graph.title(name)}: it takes input from {min(others)!r}. edgesnn's layers "
+                "form one chain, with recurrence in a layer and shortcuts over one layer."
+            )
+
+    def _linear(self, source: str, target: str) -> Linear:
+        (planes, pool), route, linear = self._sources[source], self._routes[target][source], None
+        gain = 1 / self._input_scale if source == self._input else 1
+        if pool != (1, 1):
+            gain = math.prod(pool) if isinstance(self._graph.nodes[route[0]], nir.SumPool2d) else 1
+            route = route[1:]
+        for name in route:
+            with _blaming(self._graph, name):
+                linear = extended(linear, self._graph.nodes[name], planes)
+            planes = linear.planes
+        with _blaming(self._graph, target):
+            linear = linear or Linear.identity(planes)
+        return replace(linear, weights=gain * linear.weights)
+
+
+def _only(graph: Graph, kind: type) -> str:
+    names = [name for name, node in graph.nodes.items() if isinstance(node, kind)]
+    if len(names) != 1:
+        raise EdgeSNNError(f"It has {len(names)} {kind.__name__} nodes, and edgesnn takes one.")
+    return names[0]
+
+
+def _routes(graph: Graph, end: str) -> dict[str, dict[str, Route]]:
+    """For `end` and each layer that it depends on: the route from each of its sources."""
+    found: dict[str, dict[str, Route]] = {}
+    waiting = [end]
+    while waiting:
+        if (target := waiting.pop()) not in found:
+            routes = [_route(graph, name) for name in graph.feeds[target]]
+            found[target] = dict(routes)
+            if len(found[target]) < len(routes):
+                raise EdgeSNNError(f"{graph.title(target)}: parallel branches feed it.")
+            if not (set(found[target]) - {target} or isinstance(graph.nodes[target], nir.Input)):
+                raise EdgeSNNError(f"{graph.title(target)}: nothing feeds it.")
+            waiting += found[target]
+    return found
+
+
+def _route(graph: Graph, name: str) -> tuple[str, Route]:
+    """Back from a node to the input or the neurons that feed it."""
+    passed: Route = []
+    while not isinstance(graph.nodes[name], (nir.Input, *SPIKING)):
+        if len(graph.feeds[name]) != 1 or name in passed:
+            raise EdgeSNNError(
+                f"{graph.title(name)}: it has {len(graph.feeds[name])} inputs, or feeds itself. "
+                "In edgesnn, branches and loops meet only at spiking neurons."
+            )
+        passed.append(name)
+        (name,) = graph.feeds[name]
+    return name, [n for n in passed[::-1] if not isinstance(graph.nodes[n], nir.Flatten | Wire)]
+
+
+def _chain(graph: Graph, routes: dict[str, dict[str, Route]]) -> list[str]:
+    sources = {name: set(each) - {name} for name, each in routes.items()}
+    try:
+        chain = list(graphlib.TopologicalSorter(sources).static_order())
+    except graphlib.CycleError as error:
+        raise EdgeSNNError(
+            f"{graph.title(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
+            "recurrence only within a layer."
+        ) from error
+    for previous, name in itertools.pairwise(chain):
+        if previous not in sources[name]:
+            raise EdgeSNNError(
+                f"{graph.title(name)}: it lies beside {previous!r}, and edgesnn's layers form one "
+                "chain."
+            )
+    return chain
+
+
+def _input_planes(graph: Graph, firsts: set[str]) -> Planes:
+    """`firsts` are the nodes that take the input. If they are all dense, it stays flat."""
+    shape, kinds = input_shape(graph), {type(node) for node in graph.nodes.values()}
+    if all(isinstance(graph.nodes[name], nir.Affine | nir.Linear) for name in firsts):
+        axes = 0
+    else:
+        axes = 1 if nir.Conv1d in kinds else 2 if kinds & {nir.Conv2d, *POOLS} else len(shape[1:3])
+    rows, columns = (1, 1, *(shape[-axes:] if axes else ()))[-2:]
+    return math.prod(shape) // (rows * columns), rows, columns
+
+
+def _layer(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Reset) -> Layer:
+    # A convolution shares its neurons' parameters between sites, and is never recurrent.
+    vectors = [each for each in vars(neurons).values() if each is not None]
+    forward = (forward.dense() if loop else forward.fitting(*vectors)).scaled(neurons.gain)
+    loop = loop and loop.dense().scaled(neurons.gain)
+
+    def by_channel(values: np.ndarray) -> np.ndarray:
+        return values[: len(forward.bias)].astype(np.float32)
+
+    drop = None
+    if reset == "subtract" and (neurons.leak < 1).any():
+        if not neurons.leak.all():
+            raise EdgeSNNError("it keeps nothing from step to step, so a reset cannot come late.")
+        drop = by_channel(neurons.threshold / neurons.leak)
+    geometry = forward.convolution or DENSE
+    geometry = replace(geometry, b_pool=b_pool_for(geometry.grid, len(forward.bias)))
+    bias = forward.bias + by_channel(neurons.offset) + (loop.bias if loop else 0)
+    return Layer(
+        weights=forward.weights.astype(np.float32),
+        bias=by_channel(bias),
+        leak=by_channel(neurons.leak),
+        threshold=by_channel(neurons.threshold),
+        b_matrix=np.ones((0, math.prod(geometry.b_grid) * len(bias)), np.int8),
+        input_mean=np.zeros(len(forward.weights) + (len(bias) if loop else 0), np.float32),
+        reset="zero" if reset == "zero" else "subtract",
+        recurrent=loop.weights.astype(np.float32) if loop else None,
+        current_leak=None if neurons.current_leak is None else by_channel(neurons.current_leak),
+        convolution=forward.convolution and geometry,
+        drop=drop,
+    )
+
+
+def _closing(first: Layer, second: Layer, shortcut: Linear) -> Layer:
+    """`second` as the end of a residual block, rescaled so that its shortcut's weights are 1."""
+    g, channels = shortcut.convolution or DENSE, first.input_channels
+    gains = np.ones(second.channels)
+    plain = shortcut.weights.shape == (channels, second.channels) and channels <= second.channels
+    if plain:
+        gains[:channels] = shortcut.weights.diagonal()
+        sites = windows(g.input_grid, g.kernel, g.stride, g.padding)[:, 0]
+        plain = np.array_equal(sites, shortcut_sites(first, second))
+    if not (plain and gains.min() > 0 and np.count_nonzero(shortcut.weights) == channels):
+        raise EdgeSNNError("its shortcut has weights of its own, and edgesnn's have none.")
+    second = replace(second, bias=np.float32(second.bias + shortcut.bias), residual=True)
+    return rescaled(second, np.float32(1 / gains))
+
+
+def _require_charging(node: nir.NIRNode, layer: Layer, dt: float) -> None:
+    in_steps = isinstance(node, nir.IF) and np.all(node.r == 1)
+    if (
+        in_steps
+        and dt < 1
+        and _SLOWEST_CHARGE * np.abs(layer.weights).max() < layer.threshold.min()
+    ):
+        raise EdgeSNNError(
+            f"with a step of {dt:g} it would hardly ever fire. Sinabs counts time in steps, so its "
+            "graphs take --dt 1; --rate gives the samples' rate."
+        )
+
+
+def _readout(linear: Linear) -> Readout:
+    """With its outputs in the graph's order."""
+    dense, (channels, rows, columns) = linear.dense(), linear.planes
+    order = np.arange(len(dense.bias)).reshape(rows * columns, channels).T.ravel()
+    weights, bias = dense.weights[:, order].astype(np.float32), dense.bias[order].astype(np.float32)
+    return Readout(weights, bias, np.zeros(len(weights), np.float32))
