@@ -1,19 +1,37 @@
-"""The command line. Commands import what they need when they are called."""
+"""The command line. A command is imported when it is called, and imports what it needs."""
 
 from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 from edgesnn import __version__
-from edgesnn.cli import board, device, export, inspection, recipes, workstation
 from edgesnn.errors import EdgeSNNError
 
+_COMMANDS = {  # each one's module and function, in the order of use
+    "demo": "device.demo",
+    "train": "workstation.train",
+    "check": "workstation.check",
+    "recipe": "recipes.recipe",
+    "export": "export.export",
+    "adapt": "streaming.adapt",
+    "calibrate": "streaming.calibrate",
+    "run": "streaming.run",
+    "eval": "streaming.evaluate",
+    "inspect": "inspection.inspect",
+    "bench": "device.bench",
+    "reset": "device.reset",
+    "record": "board.record",
+    "board": "board.board",
+    "simulate": "board.simulate",
+}
 _EXTRAS = {"torch": "train", "tqdm": "train", "onnx": "export", "onnxruntime": "export"}
 _EXTRAS |= {"faery": "events", "PIL": "images", "nir": "nir", "h5py": "nir"}
+_EXTRAS |= {"pooch": "train", "tonic": "event-sets"}
 
 
 class _Commands(click.Group):
@@ -39,7 +57,13 @@ class _Commands(click.Group):
             ) from error
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        module, function = _COMMANDS[name].split(".")
+        return getattr(import_module(f"edgesnn.cli.{module}"), function)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -52,12 +76,3 @@ def main() -> None:
     edgesnn export
     edgesnn adapt --stream sensor.bin --labels labels.csv
     """
-
-
-for _command in (
-    *(device.demo, workstation.train, workstation.check, recipes.recipe, export.export),
-    *(device.adapt, device.calibrate, device.run, device.evaluate),
-    *(inspection.inspect, device.bench, device.reset),
-    *(board.record, board.board, board.simulate),
-):
-    main.add_command(_command)

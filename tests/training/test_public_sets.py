@@ -12,6 +12,7 @@ import threading
 import wave
 import zipfile
 
+import faery
 import numpy as np
 import pooch
 import pytest
@@ -20,8 +21,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edgesnn import EdgeSNNError
+from edgesnn.streams.events.binning import Events
 from edgesnn.training.public_sets import Binning, load, load_spoken_digits, pictures
-from edgesnn.training.public_sets.events import Events
 
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8)
 DIGITS = PIXELS[:, :28, :28, 0]
@@ -135,10 +136,26 @@ def test_gestures_are_split_by_user_and_cut_into_clips(pack, tmp_path):
     assert np.array_equal(test.x[2:], expected)
 
 
+def test_cifar10_dvs_is_archives_in_an_archive_and_its_last_tenth_is_for_testing(tmp_path):
+    archives = {}
+    for name in ("truck", "bird"):
+        files = {}
+        for number in range(10):  # which is the column of its events
+            events = np.array([(5, number, 3, True), (900, number, 4, False)], faery.EVENTS_DTYPE)
+            faery.events_stream_from_array(events, (128, 128)).to_file(tmp_path / "a.aedat4")
+            files[f"{name}/cifar10_{name}_{number + 1}.aedat4"] = (
+                tmp_path / "a.aedat4"
+            ).read_bytes()
+        archives[f"{name}.zip"] = as_zip(tmp_path, files).read_bytes()
+    train, test = load("cifar10-dvs", as_zip(tmp_path, archives), Binning(2))
+    assert len(train) == 18 and [test.class_names[y] for y in test.y] == ["bird", "truck"]
+    assert np.argwhere(test.x[1]).tolist() == [[0, 1, 3, 9], [1, 0, 4, 9]]
+
+
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.integers(1, 300), st.integers(1, 9), st.tuples(st.integers(1, 9), st.integers(1, 9)))
 def test_a_whole_recording_loses_no_event(count, steps, size):
-    events = Events(*np.random.default_rng(count).integers([10**12, 2, 7, 9], size=(count, 4)).T)
+    events = Events(*np.random.default_rng(count).integers([10**12, 9, 7, 2], size=(count, 4)).T)
     counts = Binning(steps, size).clips(events, (7, 9))
     assert counts.shape == (1, steps, 2, *size)
     assert (counts.sum(), counts[:, :, 1].sum()) == (count, events.polarity.sum())

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesnn.training.public_sets.events import Binning, Events, binned
+from edgesnn.streams.events.binning import Events
+from edgesnn.training.public_sets.events import Binning, binned
 from edgesnn.training.public_sets.samples import Samples, Splits
 
 
@@ -17,8 +18,8 @@ def read(path: Path, binning: Binning) -> Splits:
         y, is_test = arrays["y"].astype(np.int64, casting="same_kind"), arrays["is_test"] != 0
         names = tuple(map(str, arrays.get("class_names", range(y.max() + 1))))
         if "ev_start" in arrays:
-            events = Events(*(arrays[f"ev_{key}"] for key in ("t_us", "p", "y", "x")))
-            sensor = int(events.row.max()) + 1, int(events.column.max()) + 1
+            events = Events(*(arrays[f"ev_{key}"] for key in ("t_us", "x", "y", "p")))
+            sensor = int(events.y.max()) + 1, int(events.x.max()) + 1
             pieces = (
                 Events(*(each[a:b] for each in events)) for a, b in pairwise(arrays["ev_start"])
             )

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
+import math
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from edgesnn.streams.events.binning import Events
+from edgesnn.streams.problems import blame
 from edgesnn.training.public_sets.files import cache_folder, members
 from edgesnn.training.public_sets.samples import Samples, Splits
 
@@ -22,16 +24,7 @@ GESTURES = (
 OBJECTS = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _DVS128 = (128, 128)
 _LAST_TRAINING_USER = 23
-_TEST_SHARE = 0.1  # CIFAR10-DVS has no split of its own
-
-
-class Events(NamedTuple):
-    """Each is [events]."""
-
-    microseconds: np.ndarray
-    polarity: np.ndarray
-    row: np.ndarray
-    column: np.ndarray
+_TEST_PARTS = 10  # CIFAR10-DVS has no split of its own
 
 
 @dataclass(frozen=True)
@@ -43,16 +36,19 @@ class Binning:
     seconds: float | None = None  # of a clip; by default, a recording is one clip
 
     def clips(self, events: Events, sensor: tuple[int, int]) -> np.ndarray:
-        """Counts, [clips, steps, 2, rows, columns] uint16. An unfilled clip is left out, unless
-        it is the only one."""
-        times, polarity, row, column = (each.astype(np.int64) for each in events)
+        """Counts, [clips, steps, 2, rows, columns] uint16. Only a lone clip may be unfilled."""
+        times, column, row, polarity = (each.astype(np.int64) for each in events)
         if not len(times):
             raise ValueError("a recording has no events")
+        if min(row.min(), column.min()) < 0 or row.max() >= sensor[0] or column.max() >= sensor[1]:
+            raise ValueError(f"an event lies outside the sensor's {sensor[0]} x {sensor[1]} pixels")
         times -= times.min()
         length = round(self.seconds * 1e6) if self.seconds else times.max() + 1
         clips, (rows, columns) = max((times.max() + 1) // length, 1), self.size or sensor
         shape, frame = (clips * self.steps, 2, rows, columns), times * self.steps // length
-        places = np.stack([frame, polarity, row * rows // sensor[0], column * columns // sensor[1]])
+        places = np.stack(
+            [frame, polarity > 0, row * rows // sensor[0], column * columns // sensor[1]]
+        )
         bins = np.ravel_multi_index(tuple(places[:, frame < shape[0]]), shape)
         counts = np.bincount(bins, minlength=np.prod(shape)).clip(max=np.iinfo(np.uint16).max)
         return counts.astype(np.uint16).reshape(clips, self.steps, *shape[1:])
@@ -76,7 +72,7 @@ def dvs_gesture(path: Path | None, binning: Binning) -> Splits:
     for folder in [path] if path else _fetched_gestures():
         for name, content in members(folder, "user*/*.npy"):
             column, row, polarity, milliseconds = np.load(io.BytesIO(content)).T
-            events = Events(np.rint(milliseconds * 1e3), polarity, row, column)
+            events = Events(np.rint(milliseconds * 1e3), column, row, polarity)
             is_test = int(name.parent.name[4:].partition("_")[0]) > _LAST_TRAINING_USER
             found[name.parts[-2:]] = binning.clips(events, _DVS128), int(name.stem), is_test
     return binned((found[key] for key in sorted(found)), GESTURES)
@@ -88,9 +84,9 @@ def cifar10_dvs(path: Path | None, binning: Binning) -> Splits:
     for folder in [path] if path else _fetched_objects():
         for name, content in members(folder, *(f"{each}/*.aedat4" for each in OBJECTS)):
             number = int(name.stem.rpartition("_")[2])
-            found[name.parent.name][number] = binning.clips(_aedat4(content), _DVS128)
+            found[name.parent.name][number] = binning.clips(_aedat4(name, content), _DVS128)
     recordings = (
-        (clips[number], label, place + 1 > len(clips) * (1 - _TEST_SHARE))
+        (clips[number], label, place >= len(clips) - math.ceil(len(clips) / _TEST_PARTS))
         for label, clips in enumerate(found.values())
         for place, number in enumerate(sorted(clips))
     )
@@ -110,11 +106,10 @@ def _fetched_objects() -> list[Path]:
     return sorted({Path(file).parent for file in CIFAR10DVS(str(cache_folder())).data})
 
 
-def _aedat4(content: bytes) -> Events:
-    import aedat
+def _aedat4(name: PurePosixPath, content: bytes) -> Events:
+    from edgesnn.streams.events.aedat import events_of
 
     with tempfile.TemporaryDirectory() as folder:  # the decoder takes nothing but a path
-        Path(folder, "events").write_bytes(content)
-        decoder = aedat.Decoder(Path(folder, "events"))
-        events = np.concatenate([packet["events"] for packet in decoder if "events" in packet])
-    return Events(events["t"], events["on"], events["y"], events["x"])
+        (path := Path(folder, "events")).write_bytes(content)
+        with path.open("rb") as file, blame(name):
+            return Events(*map(np.concatenate, zip(*events_of(file), strict=True)))
