@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import UserDict
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +35,12 @@ _EXTRAS |= {"faery": "events", "PIL": "images", "nir": "nir", "h5py": "nir"}
 _EXTRAS |= {"pooch": "train", "tonic": "event-sets"}
 
 
+class _OnDemand(UserDict):
+    def __getitem__(self, name: str) -> click.Command:
+        module, function = self.data[name].split(".")
+        return getattr(import_module(f"edgesnn.cli.{module}"), function)
+
+
 class _Commands(click.Group):
     """Turns what a user can put right into one message and a non-zero exit."""
 
@@ -57,16 +64,14 @@ class _Commands(click.Group):
             ) from error
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _COMMANDS:
-            return None
-        module, function = _COMMANDS[name].split(".")
-        return getattr(import_module(f"edgesnn.cli.{module}"), function)
+        return list(self.commands)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=_OnDemand(_COMMANDS),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="edgesnn")
 def main() -> None:
     """Spiking sensor models that keep learning on the device.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +14,13 @@ from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
     from edgesnn.link.board import Board
-    from edgesnn.streams import ReadOptions, Stream
 
 _on_a_board = options.together(click.argument("port"), options.model)
 
 
 @click.command()
 @click.option("--stream", required=True, metavar="SOURCE", help="serial:PORT, a file, or -.")
-@click.option("--out", type=options.PATH, default="sensor.bin", show_default=True)
+@click.option("--out", type=options.FILE, default="sensor.bin", show_default=True)
 @click.option("--seconds", type=options.POSITIVE, help="[default: until the end, or Ctrl-C]")
 @options.labelling
 @options.as_json
@@ -96,7 +94,7 @@ def reset(port: str, model: Path) -> None:
 @options.model
 @click.option("--port", type=options.PATH, default="board.tty", show_default=True, help="Its name.")
 @click.option("--board", "board_name", metavar="NAME", help="Whose RAM and flash it must fit.")
-@click.option("--flash", type=options.PATH, help="Keep the flash in this file between runs.")
+@click.option("--flash", type=options.FILE, help="Keep the flash in this file between runs.")
 @click.option("--sensor", metavar="SOURCE", help="Replay this recording instead of learning.")
 @click.option("--lines", is_flag=True, help="The sensor prints lines of text, not packets.")
 @click.option(
@@ -145,39 +143,6 @@ def simulate(
     with plugged_in(port) as terminal:
         click.echo(f"A simulated board is on {port}. Use {use}; Ctrl-C here stops it.")
         run(terminal)
-
-
-@contextlib.contextmanager
-def open_job(
-    port: str, model: Path, stream: str, reading: ReadOptions, settings: dict[str, Any]
-) -> Iterator[tuple[Board, Stream]]:
-    """For `--device`, with the other options of `adapt`, `run` or `eval` as `settings`."""
-    from edgesnn.jobs.board import claimed, open_board_job, pull
-
-    learn, state = settings.get("learn", "none"), settings["state"]
-    host_only = {
-        "--rule": settings.get("rule", "rehearsal") != "rehearsal",
-        "--alpha-post": settings.get("alpha_post") is not None,
-        "--t-l": settings.get("t_l") is not None,
-        "--engine": settings["engine"] != "auto",
-        "--report": settings.get("report"),
-        "--state": state and learn == "none",
-    }
-    if given := [option for option, is_given in host_only.items() if is_given]:
-        raise EdgeSNNError(
-            f"{given[0]} does not go with --device: a board runs the rule in its firmware on the "
-            "state in its flash. `edgesnn board pull` and `push` move that state."
-        )
-    job = open_board_job(
-        *(port, model, stream, reading, settings["scale"]),
-        learn=learn,
-        unsure_below=settings["unsure_below"],
-        pretrained=settings.get("frozen", False),
-    )
-    with claimed(state) if state else contextlib.nullcontext(), job as (board, source):
-        yield board, source
-        if state:
-            pull(board, state)
 
 
 def _connect(port: str, model: Path) -> contextlib.AbstractContextManager[Board]:

@@ -59,10 +59,18 @@ class FiniteRange(click.FloatRange):
         return number
 
 
+class _File(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "-":
+            self.fail("it takes a file, and not standard input or output.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+FILE = _File(path_type=Path)
 POSITIVE, NOT_NEGATIVE = FiniteRange(0, 1e9, min_open=True), FiniteRange(0, 1e9)
 
 model = click.option("--model", type=PATH, default="model", show_default=True, help="The bundle.")
-state = click.option("--state", type=PATH, help="Learned state.  [default: MODEL.state]")
+state = click.option("--state", type=FILE, help="Learned state.  [default: MODEL.state]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 frozen = click.option("--frozen", is_flag=True, help="Use the pretrained model, without state.")
 engine = click.option(
@@ -72,7 +80,7 @@ new_class = click.option(
     "--new-class", multiple=True, metavar="NAME", help="Add a class; may be repeated."
 )
 device = click.option("--device", metavar="PORT", help="Have the board on this port do the work.")
-report = click.option("--report", type=PATH, help="Write one self-contained HTML page here.")
+report = click.option("--report", type=FILE, help="Write one self-contained HTML page here.")
 scale = click.option(
     "--scale",
     callback=_factors,
@@ -117,7 +125,7 @@ reading = together(
     click.option("--target-columns", callback=name_list, metavar="A,B", help="For a regression."),
 )
 labelling = together(
-    click.option("--labels", type=PATH, help="A table of start,end,label in seconds."),
+    click.option("--labels", type=FILE, help="A table of start,end,label in seconds."),
     click.option("--labels-from", metavar="folder|file|none", help="Which name is the label."),
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
+from edgesnn.runtime.drift import can_drift
 from edgesnn.runtime.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
 
@@ -32,8 +33,12 @@ def adapt(
     new_classes: Sequence[str] = (),
     save_every_s: float = SAVE_EVERY_S,
     watchers: Sequence[Watcher] = (),
+    check: Callable[[], object] = lambda: None,
 ) -> dict[str, Any]:
-    """Saves at intervals, at the stream's end, and on a signal to stop; not after bad input."""
+    """Saves at intervals, at the stream's end, and on a signal to stop; not after bad input.
+
+    `check` comes before the last save, which it can prevent by raising.
+    """
     with _store_of(runtime) as store, Interrupts() as interrupts:
         saver = _Saver(store, save_every_s)
         for name in new_classes:
@@ -45,9 +50,12 @@ def adapt(
         except BrokenPipeError:  # the reader of the decisions has left, which ends the stream
             stream.notes.append("The pipe that took the decisions was closed.")
         except OSError:  # the decisions cannot be written, which is no fault of what was learned
-            _finish(playback, saver)
+            _consolidate(playback)
+            saver.save()
             raise
-        _finish(playback, saver)
+        _consolidate(playback)
+        check()
+        saver.save()
         moved = store.offset() - offset
     labelled = zip(runtime.names, playback.labelled_samples.tolist(), strict=False)
     return {
@@ -58,16 +66,16 @@ def adapt(
         "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
         "drift": float(np.sqrt(np.mean(np.square(moved)))),
+        "can_drift": can_drift(runtime.model),
         "state": store.name,
         "resumed": store.resumed,
     }
 
 
-def _finish(playback: Playback, saver: _Saver) -> None:
+def _consolidate(playback: Playback) -> None:
     started = time.perf_counter()
     playback.runtime.consolidate()
     playback.busy_s += time.perf_counter() - started
-    saver.save()
 
 
 class _InFile:

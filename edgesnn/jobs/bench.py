@@ -45,9 +45,10 @@ def _measure(runtime: Runtime, length: int, seconds: float) -> tuple[float, floa
     model, signal = runtime.model, runtime.model.signal
     shape = (max(1, _NOISE_VALUES // (length * signal.channels)), length, signal.channels)
     noise = np.random.default_rng(0).normal(signal.mean, signal.spread, shape).astype(np.float32)
+    frames_a_class = 1 if model.still else _FRAMES_A_CLASS  # a picture is a whole example
 
     def feed() -> float:
-        labels: Any = runtime.samples // model.front_end.hop // _FRAMES_A_CLASS % len(runtime.names)
+        labels: Any = runtime.samples // model.front_end.hop // frames_a_class % len(runtime.names)
         if model.outputs.mean is not None:
             labels = np.tile(model.outputs.mean, (length, 1))
         started = time.perf_counter()
@@ -55,7 +56,7 @@ def _measure(runtime: Runtime, length: int, seconds: float) -> tuple[float, floa
         return time.perf_counter() - started
 
     # Until rehearsal is under way, and compiled code is loaded.
-    warm_frames = 2 * (_FRAMES_A_CLASS + model.learning.block)
+    warm_frames = 2 * (frames_a_class + model.learning.block)
     while runtime.samples < model.front_end.window + warm_frames * model.front_end.hop:
         feed()
     first, total, longest = runtime.samples, 0.0, 0.0

@@ -56,6 +56,8 @@ def calibrate(
     model, rate = runtime.model, stream.rate_hz
     if model.outputs.regression:
         raise EdgeSNNError("Calibration shows classes. Teach a regression with `edgesnn adapt`.")
+    if model.still:
+        raise EdgeSNNError("Calibration records over time. Teach pictures with `edgesnn adapt`.")
     if rate is None:
         raise EdgeSNNError("A countdown needs the sample rate. Give --rate.")
     before = frozen_copy(runtime, marks_recordings=True)
@@ -77,13 +79,25 @@ def calibrate(
         channels, dtype = stream.channels, stream.dtype
         return Stream(stream.name, chunks, channels, dtype, class_names=[*names], has_labels=True)
 
-    learning = adapt(runtime, replay("teach"), new_classes=new_classes)
-    return {
-        "before": evaluate(before, replay("check")),
-        "learning": learning,
-        "after": evaluate(frozen_copy(runtime, marks_recordings=True), replay("check")),
-        "notes": [*stream.notes, *learning["notes"]],
-    }
+    scores = {"before": evaluate(before, replay("check"))}
+
+    def require_no_loss() -> None:
+        scores["after"] = evaluate(frozen_copy(runtime, marks_recordings=True), replay("check"))
+        was, now = (scores[when]["accuracy"] for when in ("before", "after"))
+        if now < was:
+            raise EdgeSNNError(
+                f"Accuracy on the last takes would fall from {was:.1%} to {now:.1%}, so nothing "
+                "was saved. Calibrate again, and show each class from GO until the next countdown."
+            )
+
+    learning = adapt(
+        runtime,
+        replay("teach"),
+        new_classes=new_classes,
+        save_every_s=math.inf,
+        check=require_no_loss,
+    )
+    return {**scores, "learning": learning, "notes": [*stream.notes, *learning["notes"]]}
 
 
 def _schedule(model: Model, labels: list[int], rate: float, seconds: float | None) -> list[_Take]:

@@ -44,7 +44,8 @@ def open_job(
     # Without labels, a folder's files may be single gestures or long logs: their length decides.
     unknown = Path(source).is_dir() and not (stream.marks_recordings or stream.has_labels)
     load_options.setdefault("marks_recordings", None if unknown else stream.marks_recordings)
-    return load(bundle, expected_samples=stream.length, **load_options), stream
+    samples = stream.length or stream.rough_length
+    return load(bundle, expected_samples=samples, **load_options), stream
 
 
 @contextlib.contextmanager

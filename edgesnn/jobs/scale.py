@@ -25,6 +25,10 @@ _LOUDEST_RATIO = 30.0
 _LOUDEST_RATIO_OF_NOISE = 5.0  # for what jumps all over its type, as bytes of another type do
 _LEAST_SAMPLES_OF_NOISE = 64
 _FAINTEST_RATIO = 1e-4
+_USUAL_CAUSES = {
+    "image": "its range (0 to 255 against 0 to 1, say)",
+    "events": "that it comes from a like camera",
+}
 _TINIEST_READING = 1e-30  # small integers that are read as floats fall below this
 
 
@@ -48,6 +52,8 @@ def misfit(samples: np.ndarray, signal: Signal, dtype: str) -> str | None:
         return None
     if np.mean(np.abs(values[values != 0]) < _TINIEST_READING) > 0.1:
         return "its samples look like integers that were read as floats"
+    if signal.sensor in _USUAL_CAUSES:
+        return _misfit_of_pixels(values, signal, dtype)
     # The three axes of a motion sensor are judged together, so its orientation does not matter.
     axes = 3 if signal.sensor == "motion" and signal.channels % 3 == 0 else signal.channels
     sizes = _root_mean_square(values.reshape(len(values), -1, axes))  # [time, sensors]
@@ -80,6 +86,18 @@ def misfit(samples: np.ndarray, signal: Signal, dtype: str) -> str | None:
     return f"{where} are about {ratios[sensor]:.2g} times the size of the training data's"
 
 
+def _misfit_of_pixels(values: np.ndarray, signal: Signal, dtype: str) -> str | None:
+    """A picture may be nearly black, and an event camera nearly silent."""
+    usual = _root_mean_square(np.hypot(signal.mean, signal.spread))
+    is_picture = signal.sensor == "image"
+    if not usual or (is_picture and dtype == signal.dtype == "uint8"):
+        return None
+    ratio = _root_mean_square(values.ravel()) / usual
+    if ratio > _LOUDEST_RATIO or (is_picture and ratio < 1 / _LOUDEST_RATIO):
+        return f"its values are about {ratio:.3g} times the size of the training data's"
+    return None
+
+
 def _steady_sensor(signal: Signal, axes: int) -> tuple[int, float]:
     """Which sensor may have a standing level, and the least share that shows it has."""
     if signal.sensor == "motion":  # the accelerometer is the first that is not named otherwise
@@ -94,9 +112,10 @@ def _checked(chunks: Iterator[Chunk], stream: Stream, model: Model) -> Iterator[
 
     def check() -> None:
         if waiting and (problem := misfit(np.concatenate(waiting), model.signal, stream.dtype)):
+            units = f"its units (g against m/s², say) and --dtype ({stream.dtype})"
             raise EdgeSNNError(
-                f"{stream.name}: its scale is far from the model's: {problem}. Check its units (g "
-                f"against m/s², say) and --dtype ({stream.dtype}). --scale FACTOR converts units, "
+                f"{stream.name}: its scale is far from the model's: {problem}. Check "
+                f"{_USUAL_CAUSES.get(model.signal.sensor, units)}. --scale FACTOR converts units, "
                 "with one factor or one a channel, and --scale 1 accepts the stream as it is."
             )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgesnn.frontend import Frames, LabelAligner
+from edgesnn.frontend.labels import run_starts
 from edgesnn.jobs.decider import Decider
 from edgesnn.runtime import Decisions
 from edgesnn.runtime.inputs import no_label
@@ -50,8 +51,7 @@ class Scorer:
 
     def _add_settled(self, truth: np.ndarray, said: np.ndarray, samples: np.ndarray) -> None:
         if len(truth):
-            changes = np.diff(truth, prepend=self._label) != 0
-            starts = np.maximum.accumulate(np.where(changes, samples, self._label_start))
+            starts = run_starts(truth, samples, self._label, self._label_start)
             self._label, self._label_start = truth[-1], starts[-1]
             self._settled += np.bincount(
                 (truth == said)[samples - starts >= self._latency], minlength=2

@@ -25,8 +25,10 @@ def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 
     """A float32 copy in which every kind of gap is NaN: `missing`, infinity and overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         floats = np.array(values, dtype=np.float32, order="C")
-        floats *= scale
-        floats[np.isinf(floats)] = np.nan
+        if scale != 1:
+            floats *= scale
+        if (infinite := np.isinf(floats)).any():
+            floats[infinite] = np.nan
         if missing is not None:
             floats[floats == np.float32(missing)] = np.nan
     return floats

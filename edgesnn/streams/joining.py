@@ -94,6 +94,7 @@ def _described(name: str, parts: list[Stream]) -> Stream:
         length=sum(lengths) if len(lengths) == len(parts) else None,
         channel_names=next((part.channel_names for part in usual if part.channel_names), None),
         shape=next((part.shape for part in usual if part.shape), None),
+        rough_length=sum(part.length or part.rough_length or 0 for part in parts),
         sensor=parts[0].sensor,
         target_names=next((part.target_names for part in parts if part.target_names), ()),
         marks_recordings=all(part.marks_recordings for part in parts),

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.streams.files import open_file
-from edgesnn.streams.folders import members_of
-from edgesnn.streams.joining import joined
-from edgesnn.streams.labelling import with_label_table
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import blame, listed
 from edgesnn.streams.stream import Stream
@@ -41,10 +38,15 @@ def open_sources(paths: Sequence[Path], options: ReadOptions, expected: Expected
     with blame(name):
         named_by_path = options.labels_from in ("file", "folder")
         many = len(paths) > 1 or paths[0].is_dir() or named_by_path
-    if many:
+    if many:  # what a lone file does not need is imported late, for a quick start
+        from edgesnn.streams.folders import members_of
+        from edgesnn.streams.joining import joined
+
         stream = joined(name, members_of(paths, options.sensor), options, expected)
     else:
         stream = open_file(paths[0], options, expected)
     if options.labels:
+        from edgesnn.streams.labelling import with_label_table
+
         stream = with_label_table(stream, Path(options.labels), bool(options.hindsight))
     return stream

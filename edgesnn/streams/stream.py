@@ -48,4 +48,5 @@ class Stream:
     has_labels: bool = False  # its chunks carry `labels`, even if no class has been met yet
     live: bool = False  # a pipe or a device: it may fall silent, and cannot be read again
     shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
+    rough_length: int | None = None  # an estimate, where `length` is not known
     sensor: str | None = None  # "events" or "image", if the format tells

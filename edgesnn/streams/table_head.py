@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -31,12 +31,18 @@ class Head:
     numeric: list[int]  # the columns that hold numbers
     body: list[Line] = field(default_factory=list)  # the lines from the first sample on
     rows: list[list[str]] = field(default_factory=list)  # the body's data, padded to `width`
+    blank: list[bool] = field(default_factory=list)  # for each line of the body
 
     def extend(self, lines: list[Line]) -> None:
+        self.add(lines, [line.cells(self.delimiter) for line in lines])
+
+    def add(self, lines: list[Line], cells: list[list[str]]) -> None:
         self.body += lines
-        for row in (line.cells(self.delimiter) for line in lines):
+        self.blank += [not row for row in cells]
+        for row in cells:
             if is_data(row) and row != self.header:
-                self.rows.append(row + [""] * (self.width - len(row)))
+                row += [""] * (self.width - len(row))
+                self.rows.append(row)
 
     def column(self, position: int) -> list[str]:
         return [row[position] for row in self.rows]
@@ -70,14 +76,17 @@ def read_head(batches: Iterator[list[Line]], live: bool) -> Head:
         # Lines of units may follow the header. A spoilt first sample is not skipped with them.
         first = next((i for i in range(header_at + 1, first) if _is_sample(cells[i])), first)
     widths = [len(row) for row in cells[first:] if is_data(row)]
-    width = len(header) if header else max(statistics.mode(widths), numeric[-1] + 1)
+    width = len(header) if header else max(_commonest(widths), numeric[-1] + 1)
     if not header and delimiter != " ":  # one garbled row must not widen the table
         separators = (line.text.count(delimiter) for line in lines[first:] if line.text.strip())
-        width = min(width, max(statistics.mode(widths), statistics.mode(separators) + 1))
-    del cells  # the head keeps its own copy
+        width = min(width, max(_commonest(widths), _commonest(separators) + 1))
     head = Head(delimiter, header, width, [position for position in numeric if position < width])
-    head.extend(lines[first:])
+    head.add(lines[first:], cells[first:])
     return head
+
+
+def _commonest(numbers: Iterable[int]) -> int:
+    return Counter(numbers).most_common(1)[0][0]
 
 
 def _is_sample(cells: list[str]) -> bool:
@@ -140,10 +149,10 @@ def uses_decimal_comma(head: Head, columns: list[int]) -> bool:
     """Whether a comma in these columns is a decimal mark. Refuses to guess at 1,234."""
     cells = [row[column] for row in head.rows for column in columns]
     commas = [cell for cell in cells if "," in cell and number_in(cell) is not None]
-    points = [cell for cell in cells if "." in cell and number_in(cell) is not None]
-    if commas and points:
+    point = next((cell for cell in cells if "." in cell and number_in(cell) is not None), None)
+    if commas and point:
         raise Unreadable(
-            f"has numbers such as both {commas[0]} and {points[0]}. "
+            f"has numbers such as both {commas[0]} and {point}. "
             "Save it with one decimal mark and no thousands separator."
         )
     if commas and head.delimiter != ";" and all(map(GROUPED_THOUSANDS.fullmatch, commas)):
@@ -151,17 +160,16 @@ def uses_decimal_comma(head: Head, columns: list[int]) -> bool:
             f"the comma in {commas[0]} may mark decimals or thousands. "
             "Save it with decimal points and no thousands separator."
         )
-    return bool(commas) or (head.delimiter == ";" and not points)
+    return bool(commas) or (head.delimiter == ";" and not point)
 
 
 def blank_line_spacing(head: Head) -> int | None:
     """The rows between blank lines, if those come regularly, as between an Arduino's gestures."""
-    groups = groupby(head.body, key=lambda line: not line.cells(head.delimiter))
-    runs = [(blank, len(list(group))) for blank, group in groups]
+    runs = [(blank, len(list(group))) for blank, group in groupby(head.blank)]
     closed = [length for blank, length in runs[:-1] if not blank]
     if len(closed) < 2:
         return None
-    usual = statistics.median_low(closed)
+    usual = sorted(closed)[(len(closed) - 1) // 2]
     regular = sum(abs(length - usual) <= 0.1 * usual for length in closed)
     goes_on_unparted = not runs[-1][0] and runs[-1][1] > 1.1 * usual
     is_regular = usual >= SHORTEST_RECORDING and 3 * regular >= 2 * len(closed)

@@ -28,11 +28,14 @@ class Line(NamedTuple):
     def cells(self, delimiter: str) -> list[str]:
         """The line's cells, unpadded. A line is parsed alone, so a stray quote harms no other."""
         text = self.text.strip() if delimiter == " " else self.text
-        try:
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise self.problem(f"is not a row of a table ({error}).") from None
-        cells = [cell.strip() for cell in cells]
+        if delimiter != " " and '"' not in text:
+            cells = text.split(delimiter)
+        else:
+            try:
+                cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            except csv.Error as error:
+                raise self.problem(f"is not a row of a table ({error}).") from None
+        cells = list(map(str.strip, cells))
         while cells and not cells[-1].strip(",;"):  # spreadsheets pad rows with separators
             cells.pop()
         return cells
