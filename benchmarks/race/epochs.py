@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -51,7 +50,7 @@ def _on_threads(threads: int, epoch: Work, frames: int) -> Work:
 
 
 def _peer_epoch(made: Callable[[], nn.Module], trained: SpikingNetwork, dataset: Dataset) -> None:
-    network, batches = made(), Batches(dataset, _RECIPE, np.random.default_rng(_RECIPE.seed))
+    network, batches = made(), Batches(dataset, _RECIPE)
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3, fused=True)
     for step in range(_RECIPE.steps_for(dataset)):
         frames, labels = batches.draw(step)

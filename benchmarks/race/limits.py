@@ -28,8 +28,8 @@ class Demand(NamedTuple):
     working_set: int  # bytes of all weights and membranes
 
 
-def firing(course: Course) -> Firing:
-    runtime = Runtime(course.model, engine="numba", learn="none")
+def firing(course: Course, engine: str) -> Firing:
+    runtime = Runtime(course.model, engine=engine, learn="none")
     runtime.count_spikes()
     pieces = len(course.frames) // course.steps if course.model.still else 1
     for frames in np.split(course.frames, pieces):

@@ -14,7 +14,8 @@ Lines = Iterator[str]
 
 def network(course: Course, times: Times) -> Lines:
     """Every runner's time on one network, and how near the processor's limits inference comes."""
-    firing = limits.firing(course)
+    compiled = fastest(times, COMPILED)
+    firing = limits.firing(course, "numba" if compiled else "numpy")
     widths = " → ".join(f"{width:,}" for width in course.model.network.widths)
     rates = ", ".join(f"{rates.mean():.1%}" for rates in firing.neurons)
     yield f"## {course.name}\n\n{widths}, firing at {rates}.\n"
@@ -28,7 +29,7 @@ def network(course: Course, times: Times) -> Lines:
     long = "a picture" if course.model.still else "long blocks"
     header = ["µs a frame", "1 frame a call", "32 frames", long]
     yield from _table(header, ([name, *cells] for name, cells in rows.items()))
-    if compiled := fastest(times, COMPILED):
+    if compiled:
         yield _near_limits(limits.demand(course, firing), times[compiled] / 1e6)
 
 
