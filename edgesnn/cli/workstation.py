@@ -31,8 +31,7 @@ _recipe = options.together(
     click.option(
         "--sensor",
         type=click.Choice(["audio", "emg", "motion", "vibration", "image", "events", "generic"]),
-        default="generic",
-        show_default=True,
+        help="[default: image or events if the files are, or else generic]",
     ),
     click.option(
         "--latency",
@@ -124,9 +123,9 @@ def check(data: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
 def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> tuple[Recordings, training.Recipe]:
     from edgesnn.streams import read_recordings
 
-    reading = options.take_reading(settings)
+    recordings = read_recordings(data, options.take_reading(settings))
+    settings["sensor"] = settings["sensor"] or recordings.sensor
     recipe = training.Recipe(**training_options.given(settings))
-    recordings = read_recordings(data, reading)
     text.warn(recordings.notes)
     if recordings.rate_hz is None and recipe.sensor != "image":
         text.warn(["No sample rate is known, so times are counted in samples. --rate gives one."])

@@ -25,6 +25,7 @@ from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import LIF, SpikingNetwork
 from edgesnn.training.layout import Layout, layout_of
 from edgesnn.training.recipe import Recipe
+from edgesnn.training.settings import b_pool_for
 
 _NUMBER = r"[1-9][0-9]{0,4}"
 _LAYER = re.compile(
@@ -34,10 +35,10 @@ _LAYER = re.compile(
     r"(l(?P<leak>1|0(\.[0-9]+)?))?(?P<residual>\+)?"
 )
 _DENSE = (128, 128)
-_LARGEST_LAST_GRID, _WIDEST_B = 8, 2048
+_LARGEST_LAST_GRID = 8
 
 
-def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> SpikingNetwork:
+def build(dataset: Dataset, recipe: Recipe) -> SpikingNetwork:
     """The same recipe always gives the same network."""
     outputs, encoder = dataset.outputs, dataset.front_end.encoder
     decoder = (
@@ -53,6 +54,7 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
             direct=outputs.regression,
             decoder_steps=encoder.steps if decoder else 0,
         )
+    rng = np.random.default_rng(recipe.seed)
     for layer in network.layers:
         if layer.leak.requires_grad:  # time constants from one frame to the longest allowed
             rates = np.geomspace(1, -math.log(longest_leak(dataset)), len(layer.leak))
@@ -144,20 +146,9 @@ def _convolution(layer: re.Match[str], grid: Size) -> Convolution:
             plain,
             pool=plain.grid if layer["whole"] else size(layer["pool"] or 1),
             pooling="max" if layer["pooling"] == "m" else "average",
-            b_pool=_b_pool(plain.grid, int(layer["channels"])),
+            b_pool=b_pool_for(plain.grid, int(layer["channels"])),
         )
     except ValueError as error:
         raise EdgeSNNError(
             f"The layer {layer[0]} cannot take a grid of {grid[0]} x {grid[1]}: {error}."
         ) from error
-
-
-def _b_pool(grid: Size, channels: int) -> Size:
-    """The smallest windows that keep B narrow, and leave little of the grid out."""
-    for length in range(1, max(grid)):
-        rows, columns = (min(length, side) for side in grid)
-        left_out = max((grid[0] % rows) / grid[0], (grid[1] % columns) / grid[1])
-        width = grid[0] // rows * (grid[1] // columns) * channels
-        if width <= _WIDEST_B and left_out < 1 / 16:
-            return rows, columns
-    return grid

@@ -12,17 +12,22 @@ from edgesnn.training.dataset import Dataset
 from edgesnn.training.layout import layout_of
 from edgesnn.training.recipe import Recipe
 
+_STEP, _EPOCH = 1, 2  # keep their seeds apart
+
 
 class Batches:
-    def __init__(self, dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> None:
-        self.size, self.rng = recipe.batch_for(dataset), rng
+    """A step's batch follows from the seed and the step's number alone."""
+
+    def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
+        self.size = recipe.batch_for(dataset)
         self.share = processes.share(self.size)
         self._dataset, self._recipe = dataset, recipe
         self._epoch, self._order = -1, np.empty(0, int)
 
     def draw(self, step: int) -> tuple[Tensor, Tensor]:
         """Frames [time, share, width], and their labels."""
-        dataset, recipe, rng = self._dataset, self._recipe, self.rng
+        dataset, recipe = self._dataset, self._recipe
+        rng = np.random.default_rng([recipe.seed, _STEP, step])
         if dataset.spatial:
             frames, labels = dataset.crops(self._in_turn(step), rng)
             frames = moved(frames, layout_of(dataset.signal), recipe.shift, recipe.flip, rng)
@@ -39,7 +44,7 @@ class Batches:
         each = max(sum(map(len, ends)) // len(ends), self.size)
         epoch, place = divmod(step, each * len(ends) // self.size)
         if epoch != self._epoch:
-            rng = np.random.default_rng([self._recipe.seed, epoch])
+            rng = np.random.default_rng([self._recipe.seed, _EPOCH, epoch])
             balanced = [np.resize(rng.permutation(at), each) for at in ends]
             self._epoch, self._order = epoch, rng.permutation(np.concatenate(balanced))
         return self._order[place * self.size : (place + 1) * self.size]

@@ -41,6 +41,7 @@ class LIF(nn.Module):
     """
 
     b_matrix: Tensor
+    drop: Tensor | None  # of a subtractive reset, if that is not the threshold
 
     def __init__(
         self,
@@ -69,6 +70,7 @@ class LIF(nn.Module):
         self.current_leak = None if current_leak is None else _per_channel(current_leak, neurons)
         b_matrix = b_matrix_for(outputs, neurons, self.geometry) if b_matrix is None else b_matrix
         self.register_buffer("b_matrix", torch.tensor(b_matrix).float())
+        self.register_buffer("drop", None)
         with torch.no_grad():  # PyTorch's defaults would leave most neurons silent
             self.synapses.weight.mul_(2)
             if norm != "batch":
@@ -102,14 +104,15 @@ class LIF(nn.Module):
         return potentials[0], LIFState(*(history[-1] for history in histories))
 
     def _dynamics(self, drives: Tensor, state: LIFState | None) -> tuple[Any, ...]:
+        drop = self.threshold if self.drop is None else self.drop
         return (
             drives,
             *(state or [drives.new_zeros(drives.shape[1:])] * 3),
             self.per_neuron(self.leak.clamp(0, 1)),
             self.per_neuron(self.threshold),
+            None if self.reset == "zero" else self.per_neuron(drop),
             None if self.current_leak is None else self.per_neuron(self.current_leak.clamp(0, 1)),
             None if self.recurrent is None else self.recurrent.weight.T,
-            self.reset == "zero",
             self.spike if self.training else Spike(self.spike.surrogate),
         )
 
@@ -153,6 +156,7 @@ class LIF(nn.Module):
             else _array(self.current_leak.clamp(0, 1)),
             convolution=self.synapses.convolution,
             residual=self.residual,
+            drop=None if self.drop is None else _array(self.drop),
         )
 
     @classmethod
@@ -178,6 +182,7 @@ class LIF(nn.Module):
             },
         }
         module.load_state_dict({k: torch.tensor(v) for k, v in arrays.items() if v is not None})
+        module.drop = None if layer.drop is None else torch.tensor(layer.drop)
         return module
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
@@ -23,6 +21,7 @@ from edgesnn.training.recipe import Recipe
 from edgesnn.training.rules import Rule
 from edgesnn.training.spikes import Spike
 from edgesnn.training.stages import Stages
+from edgesnn.training.tess import Tess
 
 _ANNEALED_BY = 0.85  # of the run, at the latest
 _LOWEST_THRESHOLD = 0.1
@@ -32,10 +31,10 @@ _NORM_BATCHES = 50  # at most, over which batch norm's statistics are taken at t
 class Run:
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         self._dataset, self._recipe = dataset, recipe
-        self._device, rng = processes.device(recipe.device), np.random.default_rng(recipe.seed)
+        self._device = processes.device(recipe.device)
         self.steps, self.losses = recipe.steps_for(dataset), list[float]()
-        self.network = build(dataset, recipe, rng).to(self._device)
-        self._batches = Batches(dataset, recipe, rng)
+        self.network = build(dataset, recipe).to(self._device)
+        self._batches = Batches(dataset, recipe)
         self._annealing = Stages(len(recipe.compressions), self.steps, _ANNEALED_BY)
         self._rule: nn.Module = _rule(self.network, dataset, recipe)
         if processes.count() > 1:
@@ -75,7 +74,6 @@ class Run:
             "network": self.network.state_dict(),
             "optimiser": self._optimiser.state_dict(),
             "losses": torch.tensor(self.losses, dtype=torch.float64),
-            "rng": json.dumps(self._batches.rng.bit_generator.state),
             "carried": [[processes.gathered(part) for part in layer] for layer in self._carried],
         }
 
@@ -84,7 +82,6 @@ class Run:
         for loss in saved["losses"].tolist():  # the schedules follow from the losses
             self._observe(loss)
         self._optimiser.load_state_dict(saved["optimiser"])
-        self._batches.rng.bit_generator.state = json.loads(saved["rng"])
         self._carried = [
             LIFState(*(part[self._batches.share].to(self._device) for part in layer))
             for layer in saved["carried"]
@@ -119,9 +116,7 @@ def _rule(network: SpikingNetwork, dataset: Dataset, recipe: Recipe) -> Rule:
         network, dataset, local_weight=recipe.local_weight, firing_weight=recipe.firing_weight
     )
     if recipe.rule == "tess":
-        from edgesnn.training.tess import Tess
-
-        return Tess(network, objective, recipe.alpha_post)
+        return Tess(network, objective, recipe.alpha_post, recipe.t_l)
     if recipe.rule == "anneal":  # a norm's gain would shrink as c rises, and keep the spikes soft
         for layer in network.layers:
             layer.synapses.fix_gain()

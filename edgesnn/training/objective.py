@@ -62,5 +62,5 @@ def tess_loss(
 
 
 def _mean(values: Tensor, known: Tensor) -> Tensor:
-    counts = known.sum(0).clamp(min=1)
-    return (values.sum(0) if known.all() else (values * known).sum(0)) / counts
+    """Over the known steps."""
+    return (values * (known / known.sum(0).clamp(min=1))).sum(0)

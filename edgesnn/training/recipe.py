@@ -48,6 +48,7 @@ class Recipe:
     surrogate: str = "triangle"
     compressions: tuple[float, ...] = (2, 4, 6, 9, 20)  # of the soft spikes, as annealing goes on
     alpha_post: float = 1.0  # for the tess rule
+    t_l: int = 0  # likewise: the first steps of an example, which teach no layer
     local_weight: float = LOCAL_WEIGHT
     firing_weight: float = FIRING_WEIGHT
 

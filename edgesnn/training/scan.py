@@ -1,7 +1,7 @@
 """A layer's neurons over time, as one autograd node.
 
 The backward pass is written out because autograd's own would record a dozen small operations a
-step. No gradient flows through the reset by a hard spike. With soft spikes, the gradient is exact.
+step. Sequences are [time, batch, neurons], states [batch, neurons], and parameters [neurons].
 """
 
 from __future__ import annotations
@@ -11,39 +11,39 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from edgesnn.training.dynamics import stepper
 from edgesnn.training.spikes import Spike
 
 
 def integrate(
-    drives: Tensor,  # [time, batch, neurons]
-    membrane: Tensor,  # [batch, neurons], as are the next two
+    drives: Tensor,
+    membrane: Tensor,
     current: Tensor,
     spike: Tensor,
-    leak: Tensor,  # [neurons], as are the next two
+    leak: Tensor,
     threshold: Tensor,
+    drop: Tensor | None,  # of a subtractive reset; None resets to zero
     current_leak: Tensor | None,
     recurrent: Tensor | None,  # [from, to]
-    to_zero: bool,
     kind: Spike,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The potentials, and the histories of the membranes, currents and spikes."""
-    # Row t of each history is the state before step t.
-    membranes, spikes = _history(membrane, len(drives)), _history(spike, len(drives))
-    currents = _history(current, 0 if current_leak is None else len(drives))
-    potentials, c = torch.empty_like(drives), kind.compression
-    offset = -(c or 1) * threshold
-    for t, (drive, potential) in enumerate(zip(drives, potentials, strict=True)):
-        if recurrent is not None:
-            drive = torch.addmm(drive, spike, recurrent)
-        if current_leak is not None:
-            drive = torch.addcmul(drive, current_leak, currents[t], out=currents[t + 1])
-        torch.addcmul(drive, leak, membrane, out=potential)
-        if c is None:
-            spike = torch.gt(potential, threshold, out=spikes[t + 1])
-        else:
-            spike = torch.add(offset, potential, alpha=c, out=spikes[t + 1]).sigmoid_()
-        drop = potential if to_zero else threshold
-        membrane = torch.addcmul(potential, spike, drop, value=-1, out=membranes[t + 1])
+    steps, filters = len(drives), current_leak is not None
+    drives = drives.contiguous() if recurrent is None else _copy(drives)
+    potentials, currents = torch.empty_like(drives), _history(current, steps * filters)
+    membranes, spikes = _history(membrane, steps), _history(spike, steps)
+    advance = stepper(
+        (drives, potentials, membranes, spikes),
+        _neurons(leak, threshold, drop, current_leak),
+        currents if filters else None,
+        kind.compression and float(kind.compression),
+    )
+    if recurrent is None:
+        advance(range(steps))
+    else:
+        for t in range(steps):
+            drives[t].addmm_(spikes[t], recurrent)
+            advance(range(t, t + 1))
     return potentials, membranes, currents, spikes
 
 
@@ -52,7 +52,7 @@ class Scan(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Takes what `integrate` does. Returns the spikes, and the last membrane and current."""
         _, membranes, currents, spikes = histories = integrate(*arguments)
-        *parameters, ctx.to_zero, ctx.kind = arguments[4:]
+        *parameters, ctx.kind = arguments[4:]
         ctx.save_for_backward(*histories, *parameters)
         return spikes[1:], membranes[-1], currents[-1]
 
@@ -61,49 +61,58 @@ class Scan(torch.autograd.Function):
         ctx: Any, d_spikes: Tensor, d_membrane: Tensor, d_current: Tensor
     ) -> tuple[Tensor | None, ...]:
         potentials, membranes, currents, spikes, *parameters = ctx.saved_tensors
-        leak, threshold, current_leak, recurrent = parameters
-        c, learns_leak = ctx.kind.compression, ctx.needs_input_grad[4]
-        d_potentials = torch.empty_like(potentials)
-        d_drives = d_potentials if current_leak is None else torch.empty_like(potentials)
-        # Each step is finished while it is in the cache, so sums over time are kept as it goes.
-        d_leak, d_drop, d_spike = torch.zeros_like(d_membrane), torch.zeros_like(d_membrane), None
-        for t in reversed(range(len(potentials))):
-            potential, spike = potentials[t], spikes[t + 1]
-            d_spike = d_spikes[t] if d_spike is None else d_spike.add_(d_spikes[t])
-            if c is None:
-                d_excess = ctx.kind.slopes(potential, threshold).mul_(d_spike)
-            else:
-                drop = potential if ctx.to_zero else threshold
-                d_spike = torch.addcmul(d_spike, d_membrane, drop, value=-1)
-                d_excess = torch.ops.aten.sigmoid_backward(d_spike, spike).mul_(c)
-            d_drop += d_excess
-            if ctx.to_zero:
-                d_membrane = torch.addcmul(d_membrane, d_membrane, spike, value=-1)
-            else:
-                d_drop.addcmul_(d_membrane, spike)
-            d_drive = torch.add(d_excess, d_membrane, out=d_potentials[t])
-            d_membrane = leak * d_drive
-            if learns_leak:
-                d_leak.addcmul_(d_drive, membranes[t])
-            if current_leak is not None:
-                d_drive = torch.add(d_drive, d_current, out=d_drives[t])
-                d_current = current_leak * d_drive
-            d_spike = None if recurrent is None else d_drive @ recurrent.T
+        leak, threshold, drop, current_leak, recurrent = parameters
+        kind, filters = ctx.kind, current_leak is not None
+        d_spikes = d_spikes.contiguous() if recurrent is None else _copy(d_spikes)
+        d_drives, d_spike = torch.empty_like(potentials), None
+        d_membrane, d_current = _copy(d_membrane), _copy(d_current)
+        sums = d_membrane.new_zeros(3, *d_membrane.shape)
+        built_in = kind.compression or kind.surrogate == "triangle"
+        retreat = stepper(
+            (d_drives, potentials, membranes, spikes, d_spikes),
+            _neurons(leak, threshold, drop, current_leak),
+            (d_membrane, *sums),
+            d_current if filters else None,
+            None if built_in else kind.slopes(potentials, threshold),
+            kind.compression and float(kind.compression),
+            backwards=True,
+        )
+        if recurrent is None:
+            retreat(range(len(d_drives)))
+        else:
+            for t in reversed(range(len(d_drives))):
+                if d_spike is not None:
+                    d_spikes[t] += d_spike
+                retreat(range(t, t + 1))
+                d_spike = d_drives[t] @ recurrent.T
+        d_leak, d_threshold, d_drop = sums.sum(1)
         return (
             d_drives,
             d_membrane,
             d_current,
             d_spike,
-            d_leak.sum(0),
-            -d_drop.sum(0),
-            None if current_leak is None else (d_drives * currents[:-1]).sum((0, 1)),
+            d_leak,
+            d_threshold,
+            None if drop is None else d_drop,
+            (d_drives * currents[:-1]).sum((0, 1)) if filters else None,
             None if recurrent is None else spikes[:-1].flatten(0, 1).T @ d_drives.flatten(0, 1),
             None,
-            None,
         )
+
+
+def _neurons(
+    leak: Tensor, threshold: Tensor, drop: Tensor | None, current_leak: Tensor | None
+) -> tuple[Any, ...]:
+    """`leak` stands in for what is absent, so that Numba has fewer variants to compile."""
+    optional = (leak if each is None else each for each in (drop, current_leak))
+    return leak, threshold, *optional, drop is None
 
 
 def _history(first: Tensor, steps: int) -> Tensor:
     history = first.new_empty((1 + steps, *first.shape))
     history[0] = first
     return history
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)

@@ -18,6 +18,7 @@ from edgesnn.model import (
     Rehearsal,
     square_waves,
 )
+from edgesnn.model.geometry import Size
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.rehearsal import BLOCK, rehearsal_for, with_memory_to_fit
 
@@ -26,6 +27,8 @@ _FIRST_STEP, _LATER_STEP, _READOUT_STEP, _READOUT_ONLY_STEP = 0.18, 0.2, 0.08, 1
 _DIRECT_STEP, _REGRESSION_LAYER_SHARE = 0.1, 0.03
 _ONLINE_SHARE, _PAPER_SHARE = 0.3, 0.03  # of those, in stream order
 _CONVOLUTION_SHARE = 1.0
+_STREAM_BLOCK = 32  # frames: faster, and it costs a dense classifier no accuracy
+_WIDEST_B = 2048
 _LEAD_RANGE = (0.05, 2.0)  # a stranger's lead is not as large as a known person's can be
 
 
@@ -62,6 +65,17 @@ def b_matrix_for(rows: int, channels: int, geometry: Convolution) -> np.ndarray:
         return waves
     # The waves repeat within a few columns, so in order they would be the same in every window.
     return waves[:, np.random.default_rng(channels).permutation(waves.shape[1])]
+
+
+def b_pool_for(grid: Size, channels: int) -> Size:
+    """The smallest windows that keep B narrow, and leave little of the grid out."""
+    for length in range(1, max(grid)):
+        rows, columns = (min(length, side) for side in grid)
+        left_out = max((grid[0] % rows) / grid[0], (grid[1] % columns) / grid[1])
+        width = grid[0] // rows * (grid[1] // columns) * channels
+        if width <= _WIDEST_B and left_out < 1 / 16:
+            return rows, columns
+    return grid
 
 
 def by_tap(values: np.ndarray, geometry: Convolution) -> np.ndarray:
@@ -114,6 +128,7 @@ def _learning(
         steps.append(_DIRECT_STEP / powers[0])
     shares = {"rehearsal": 1.0, "online": _ONLINE_SHARE, "paper": _PAPER_SHARE}
     follows_stream = dataset.timing.continuous and not regression
+    dense = not any(layer.convolution for layer in network.layers)
     # A single raw sample says little about a class, so its scores are judged as an average.
     each_frame_tells = dataset.front_end.analysis or (regression and dataset.timing.continuous)
     return Learning(
@@ -126,6 +141,7 @@ def _learning(
         block=BLOCK,
         t_l=_frames_until_pure(dataset, rehearsal.span) if follows_stream else 0,
         gain=local_gain(dataset.outputs, [layer.b_width for layer in network.layers]),
+        stream_block=_STREAM_BLOCK if dense and not (regression or dataset.still) else None,
         smoothing=1 if each_frame_tells else rehearsal.steps,
     )
 

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from edgesnn.model.network import SURROGATE_HEIGHT
+from edgesnn.model.network import SURROGATE_HEIGHT as HEIGHT
 from edgesnn.runtime.inputs import check_choice
+from edgesnn.training.dynamics import triangle
 
-# Each bump has a height and an area of 1, so that they differ in shape alone and one learning rate
-# suits all. They work in place.
+# The bumps have one height and one area, so that they differ in shape alone and one learning rate
+# suits all. They may overwrite their argument.
 SURROGATES: dict[str, Callable[[Tensor], Tensor]] = {
-    "triangle": lambda excess: excess.abs_().neg_().add_(1).relu_(),
-    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().neg_().add_(1),
-    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2),
-    "arctangent": lambda excess: excess.mul_(math.pi).square_().add_(1).reciprocal_(),
+    "triangle": triangle,
+    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().sub_(1).mul_(-HEIGHT),
+    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2).mul_(HEIGHT),
+    "arctangent": lambda excess: excess.mul_(math.pi).square_().add_(1).pow_(-1).mul_(HEIGHT),
 }
 
 
@@ -36,4 +37,4 @@ class Spike:
 
     def slopes(self, potentials: Tensor, threshold: Tensor) -> Tensor:
         """The surrogate derivative of a hard spike."""
-        return SURROGATES[self.surrogate](potentials - threshold).mul_(SURROGATE_HEIGHT)
+        return SURROGATES[self.surrogate](potentials - threshold)
