@@ -2,13 +2,7 @@
 
 from __future__ import annotations
 
-from edgesnn.cli.text.layout import (
-    Lines,
-    Summary,
-    counts_by_name,
-    kib,
-    row,
-)
+from edgesnn.cli.text.layout import Lines, Summary, counts_by_name, kib, row
 
 
 def recorded(s: Summary) -> Lines:

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from edgesnn.cli.text.layout import (
-    Lines,
-    Summary,
-    decision_times,
-    row,
-    table,
-    widths,
-)
+from edgesnn.cli.text.layout import Lines, Summary, decision_times, row, table, widths
 from edgesnn.cli.text.memory import memory_plan
 from edgesnn.report import costs
 
@@ -35,9 +28,8 @@ def described(s: Summary) -> Lines:
     spare = f"; {s['spare_classes']} spare" if s["spare_classes"] else ""
     yield row("Targets" if s["regression"] else "Classes", ", ".join(s["outputs"]) + spare)
     yield row("Decides", _on_pictures(s) if s["sensor"] == "image" else decision_times(s))
-    yield row(
-        "Remembers", f"{s['examples_per_class']} examples" + " a class" * (not s["regression"])
-    )
+    each = "" if s["regression"] else " a class"
+    yield row("Remembers", f"{s['examples_per_class']} examples{each}")
     yield row("Look-back", f"{s['look_back']:g} {s['time_unit']}, for labels that come late")
     if state := s["state"]:
         examples = sum(state["examples"].values())
@@ -87,27 +79,23 @@ def _neurons(layer: Summary, *, frozen: bool) -> str:
 
 def _on_pictures(s: Summary) -> str:
     weights = ", ".join(f"{weight:.2f}" for weight in s["step_weights"])
-    return "for each picture, on its mean scores" + f", with steps weighted {weights}" * bool(
-        weights
-    )
+    weighted = f", with steps weighted {weights}" if weights else ""
+    return f"for each picture, on its mean scores{weighted}"
 
 
 def _learning(learning: Summary) -> Lines:
     header = [f"To learn {learning['steps']:,} steps", "as in the paper: bytes", "operations"]
     body = [
-        [
-            rule,
-            *(
-                f"{n:,}"
-                for x in both.values()
-                for n in (_VALUE_BYTES * x["values"], x["operations"])
-            ),
-        ]
-        for rule, both in learning["rules"].items()
+        [rule, *_count(cost["paper"]), *_count(cost["full"])]
+        for rule, cost in learning["rules"].items()
     ]
     yield ""
     yield from table([*header, "in full: bytes", "operations"], body)
     yield "In full adds the outer products, the sum of updates, and Adam. --steps sets the length."
+
+
+def _count(count: Summary) -> list[str]:
+    return [f"{_VALUE_BYTES * count['values']:,}", f"{count['operations']:,}"]
 
 
 def _measured(stream: Summary) -> Lines:

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from edgesnn.cli.text.layout import (
-    Lines,
-    Summary,
-    row,
-    table,
-)
+from edgesnn.cli.text.layout import Lines, Summary, row, table
 
 
 def memory_plan(s: Summary) -> Lines:

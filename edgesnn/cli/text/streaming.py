@@ -4,13 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from edgesnn.cli.text.layout import (
-    Lines,
-    Summary,
-    percent,
-    row,
-    table,
-)
+from edgesnn.cli.text.layout import Lines, Summary, percent, row, table
 
 
 def adapted(s: Summary) -> Lines:
@@ -38,7 +32,7 @@ def adapted(s: Summary) -> Lines:
             yield row("Decided", ", ".join(decided))
     if s["drift"]:
         yield row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
-    elif not shown:
+    elif not shown and (s["can_drift"] or "accuracy" not in s):
         can_follow = "accuracy" in s and s["rule"] != "paper"
         why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
         yield row("Drift", f"not followed: {why}")

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from edgesnn.cli.text.layout import (
-    Lines,
-    Summary,
-    decision_times,
-    percent,
-    row,
-    table,
-    widths,
-)
+from edgesnn.cli.text.layout import Lines, Summary, decision_times, percent, row, table, widths
 
 
 def trained(s: Summary) -> Lines:
@@ -30,10 +22,8 @@ def trained(s: Summary) -> Lines:
 
 
 def checked(s: Summary) -> Lines:
-    figure, rows = (
-        _figure(s),
-        {name: list(scores.values()) for name, scores in s["subjects"].items()},
-    )
+    figure = _figure(s)
+    rows = {name: list(scores.values()) for name, scores in s["subjects"].items()}
     scored = [scores for scores in rows.values() if None not in scores]
     means = [sum(column) / len(column) for column in zip(*scored, strict=True)]
     body = [
