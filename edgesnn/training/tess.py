@@ -66,8 +66,8 @@ class Tess(Rule):
         labelled_steps = frames.new_zeros(batch, 1)
         with torch.no_grad():
             for step in range(steps):
-                targets = _targets(labels[step], network.readout.out_features)
-                labelled_steps += _is_labelled(targets)
+                targets = targets_of(labels[step], network.readout.out_features)
+                labelled_steps += is_labelled(targets)
                 taught = torch.where(labelled_steps > self.t_l, targets, math.nan)
                 inputs = [frames[step]]
                 for index, (layer, learner) in enumerate(zip(layers, learners, strict=True)):
@@ -147,7 +147,7 @@ class _Readout:
         if self._each_step:
             self._judge(inputs, targets)
             return
-        labelled = _is_labelled(targets)
+        labelled = is_labelled(targets)
         self._sums = [
             total.addcmul(x, labelled) for total, x in zip(self._sums, inputs, strict=True)
         ]
@@ -171,14 +171,14 @@ class _Readout:
             losses = functional.cross_entropy(scores, targets, reduction="none")
         else:
             losses = functional.huber_loss(scores, targets, reduction="none")
-        known = _is_labelled(targets)[:, 0] if self._classes else targets.isfinite()
+        known = is_labelled(targets)[:, 0] if self._classes else targets.isfinite()
         self._loss = self._loss + losses[known].sum()
         self._judged = self._judged + known.sum()
         for products, x in zip(self._products, inputs, strict=True):
             products.add(x, _errors(scores, targets, self._classes))
 
 
-def _targets(labels: Tensor, outputs: int) -> Tensor:
+def targets_of(labels: Tensor, outputs: int) -> Tensor:
     """y, [batch, outputs], with NaN where there is no label."""
     if labels.ndim == 2:
         return labels
@@ -186,7 +186,7 @@ def _targets(labels: Tensor, outputs: int) -> Tensor:
     return torch.where(labels[:, None] >= 0, one_hot.float(), math.nan)
 
 
-def _is_labelled(targets: Tensor) -> Tensor:
+def is_labelled(targets: Tensor) -> Tensor:
     return targets.isfinite().any(1, keepdim=True)
 
 
