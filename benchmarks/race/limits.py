@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from edgesnn import Runtime
-from edgesnn.budget.energy import Firing, inference_costs
+from edgesnn.budget.energy import Firing, fan_out
 from edgesnn.jobs.firing import counted_firing
 from race.courses import Course
 
@@ -23,7 +23,7 @@ _STREAMED_BYTES = 1 << 28
 class Demand(NamedTuple):
     """Of one frame of float32 inference."""
 
-    operations: float  # a multiply-add, or a spike's addition, for each synapse that is reached
+    operations: float  # a multiply-add for each synapse whose input is not zero
     bytes: float  # each weight that is used, read once; each membrane, read and written
     working_set: int  # bytes of all weights and membranes
 
@@ -39,8 +39,12 @@ def firing(course: Course, engine: str) -> Firing:
 
 
 def demand(course: Course, measured: Firing) -> Demand:
-    network, costs = course.model.network, inference_costs(course.model, measured)
-    operations = [sum(cost.spiking) / course.steps for cost in costs.values()]
+    network, inputs = course.model.network, [measured.frames, *measured.outputs]
+    operations = [
+        rates @ fan_out(layer) + (layer.recurrent is not None) * layer.neurons * own.sum()
+        for layer, rates, own in zip(network.layers, inputs, measured.neurons, strict=False)
+    ]
+    operations.append(inputs[-1].sum() * network.widths[-1])
     weights = [len(part.input_mean) * len(part.bias) for part in network.parts.values()]
     neurons = sum(layer.neurons for layer in network.layers)
     used = sum(map(min, operations, weights))  # a convolution uses each weight many times
