@@ -23,6 +23,8 @@ def augmented(
         return _drifted(frames, labels, dataset, rng)
     _, crops, width = frames.shape
     steady, changing = (rng.standard_normal(s, np.float32) for s in ((crops, width), frames.shape))
+    if dataset.front_end.encoder.kind == "delta":  # it would turn flicker into spikes of its own
+        changing.fill(0)
     noise = (steady + changing) * (dataset.within_spread * _NOISE / math.sqrt(2))
     mixture = rng.standard_normal((crops, len(dataset.deviations)), np.float32)
     shift = np.einsum("cp,pw->cw", mixture, dataset.deviations)  # BLAS would wake its threads

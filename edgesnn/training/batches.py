@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgesnn.errors import EdgeSNNError
 from edgesnn.training import processes
 from edgesnn.training.augmentation import augmented, moved
 from edgesnn.training.dataset import Dataset
@@ -19,6 +20,8 @@ class Batches:
     """A step's batch follows from the seed and the step's number alone."""
 
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
+        if (recipe.shift or recipe.flip) and not dataset.spatial:
+            raise EdgeSNNError("--shift and --flip are for --sensor image or events.")
         self.size = recipe.batch_for(dataset)
         self.share = processes.share(self.size)
         self._dataset, self._recipe = dataset, recipe
