@@ -4,7 +4,7 @@
     python benchmarks/speed.py DATA --work FOLDER
 
 Each module in race/ says exactly what it times. Every figure is the best of several rounds. A
-runner's turn is the whole file, or as much of it as takes about 50 ms; for edgesnn, "long blocks"
+runner's turn is the whole file, or as much of it as takes 25 to 50 ms; for edgesnn, "long blocks"
 is that in a single call.
 """
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 Work = Callable[[], object]
 CALLS = {"1": 1, "32": 32, "long": None}  # frames a call; None: all of them in one
-_TURN_S = 0.04
+_TURN_S = 0.025
 
 
 class Label(NamedTuple):
