@@ -18,6 +18,7 @@ from edgesnn.cli.outputs import (
     recorder_for,
     spare_inputs,
 )
+from edgesnn.cli.process import tune_for_streaming
 
 if TYPE_CHECKING:
     from edgesnn.jobs.decider import Decider
@@ -65,6 +66,7 @@ def adapt(
     **settings: Any,
 ) -> None:
     """Decide on a stream, and learn from it."""
+    tune_for_streaming()
     from edgesnn.cli.progress import Progress
     from edgesnn.jobs import live_labels
     from edgesnn.jobs.adapt import SAVE_EVERY_S, adapt
@@ -125,6 +127,7 @@ def calibrate(
     **settings: Any,
 ) -> None:
     """Prompt for each class on a live stream, learn, and show the gain."""
+    tune_for_streaming()
     from edgesnn.cli.progress import Prompter
     from edgesnn.jobs.calibrate import calibrate
     from edgesnn.jobs.opening import open_learning_job
@@ -145,6 +148,7 @@ def calibrate(
 @options.reading
 def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
     """Decide on a stream, as CSV. Never learns."""
+    tune_for_streaming()
     from edgesnn.cli.progress import Progress
     from edgesnn.jobs.playback import run
 
@@ -166,6 +170,7 @@ def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
 @options.reading
 def evaluate(stream: str, model: Path, report: Path | None, as_json: bool, **settings: Any) -> None:
     """Score the decisions on a labelled stream. Never learns."""
+    tune_for_streaming()
     from edgesnn.cli.progress import Progress
     from edgesnn.jobs.playback import evaluate
 

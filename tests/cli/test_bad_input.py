@@ -83,3 +83,7 @@ def test_scale_converts_units_or_vouches_for_them(lesson):
 def test_eval_needs_labels_and_run_needs_the_state_it_is_given(lesson):
     assert "--labels" in refusal("eval", *lesson[:2], *NUMPY)
     assert "not found" in refusal("run", *lesson[:2], "--state", "typo.state")
+
+
+def test_a_dash_is_no_name_for_a_report():
+    assert "takes a file" in edgesnn("eval", "--stream", "a.bin", "--report", "-", code=2).stderr

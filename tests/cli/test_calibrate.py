@@ -47,6 +47,14 @@ def test_it_finds_each_gesture_within_its_take():
     assert (after["scored_decisions"], after["accuracy"]) == (6, 1)
 
 
+def test_a_calibration_that_does_harm_is_not_saved():
+    edgesnn("adapt", *write_recording(), *NUMPY)
+    learned = Path("model.state").read_bytes()
+    act(*[(label, 500) for label in (1, 2, 0)], *[(label, 250) for label in (0, 1, 2)])
+    assert "would fall from" in refusal(*CALIBRATE, "--seconds", 10)
+    assert Path("model.state").read_bytes() == learned
+
+
 def test_a_stream_that_ends_early_teaches_nothing():
     act((0, 250), (1, 250))
     assert "nothing was learned" in refusal(*CALIBRATE)
