@@ -40,8 +40,8 @@ def written(graph, folder):
     return folder / "graph.nir"
 
 
-def outputs_of(graph, folder, samples, dt=1.0, **options):
+def outputs_of(graph, samples, dt=1.0, **options):
     """[time, outputs]"""
-    model = import_nir(written(graph, folder), ImportOptions(dt, outputs="values", **options)).model
+    model = import_nir(graph, ImportOptions(dt, outputs="values", **options)).model
     samples = np.float32(samples).reshape(len(samples), -1)
     return Runtime(model, engine="numpy", learn="none").process(samples).values

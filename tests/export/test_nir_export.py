@@ -26,7 +26,7 @@ def with_layers(model, **changes):
 
 def simulated(graph, samples, dt):
     """A dense graph by NIR's own equations, with Euler's forward rule."""
-    outputs, state = {name: 0 for name in graph.nodes}, {name: (0, 0) for name in graph.nodes}
+    outputs, state = dict.fromkeys(graph.nodes, 0), dict.fromkeys(graph.nodes, (0, 0))
     for sample in samples:
         for name, node in sorted(graph.nodes.items(), key=lambda item: order(item[0])):
             x = sum(outputs[source] for source, target in graph.edges if target == name)
@@ -77,7 +77,7 @@ def test_convolutions_come_back_taking_planes(tmp_path, stack):
     model = with_layers(picture_model(stack), reset="zero")
     assert export_nir(model, tmp_path / "m.nir", dt=0.01).agreement == 1
     pictures = pictures_of([0, 1, 2, 0, 1])
-    got = outputs_of(nir.read(tmp_path / "m.nir"), tmp_path, pictures.transpose(0, 3, 1, 2), 0.01)
+    got = outputs_of(nir.read(tmp_path / "m.nir"), pictures.transpose(0, 3, 1, 2), 0.01)
     wanted = Runtime(model, engine="numpy").scores(pictures.reshape(5, -1))
     np.testing.assert_allclose(got, wanted, atol=1e-5)
 

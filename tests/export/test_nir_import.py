@@ -23,8 +23,8 @@ from edgesnn.streams import ReadOptions
 ONES = np.ones((40, 1))
 
 
-def spike_steps(graph, folder, samples=ONES, dt=1.0, **options):
-    return np.flatnonzero(outputs_of(graph, folder, samples, dt, **options)).tolist()[:4]
+def spike_steps(graph, samples=ONES, dt=1.0, **options):
+    return np.flatnonzero(outputs_of(graph, samples, dt, **options)).tolist()[:4]
 
 
 @pytest.mark.parametrize(
@@ -43,9 +43,9 @@ def spike_steps(graph, folder, samples=ONES, dt=1.0, **options):
         ),  # 1.5, then 0.55, 1.275, then 0.438, 1.219, then 0.409, 1.205
     ],
 )
-def test_the_step_and_the_reset_give_the_hand_computed_spikes(tmp_path, dt, reset, steps):
+def test_the_step_and_the_reset_give_the_hand_computed_spikes(dt, reset, steps):
     graph = chain([1], weight([1]), lif(tau=4, r=2, v_threshold=1.2))
-    assert spike_steps(graph, tmp_path, dt=dt, reset=reset) == steps
+    assert spike_steps(graph, dt=dt, reset=reset) == steps
 
 
 @pytest.mark.parametrize(
@@ -55,17 +55,17 @@ def test_the_step_and_the_reset_give_the_hand_computed_spikes(tmp_path, dt, rese
         lif(tau=np.inf, r=np.inf),  # as snnTorch writes a beta of 1
     ],
 )
-def test_a_neuron_without_a_leak_keeps_its_charge(tmp_path, neuron):
+def test_a_neuron_without_a_leak_keeps_its_charge(neuron):
     samples = np.zeros((1000, 1))
     samples[[0, 400, 998]] = 0.34
     graph = chain([1], weight([1]), neuron)
-    assert spike_steps(graph, tmp_path, samples, 1e-4, reset="zero") == [998]
+    assert spike_steps(graph, samples, 1e-4, reset="zero") == [998]
 
 
-def test_a_neuron_leaks_towards_v_leak_and_starts_again_from_v_reset(tmp_path):
+def test_a_neuron_leaks_towards_v_leak_and_starts_again_from_v_reset():
     # From -1, half the way to 2 in each step: 0.5, 1.25, 1.625
     graph = chain([1], weight([0]), lif(v_leak=2, v_reset=-1, v_threshold=1.5))
-    assert spike_steps(graph, tmp_path) == [2, 5, 8, 11]
+    assert spike_steps(graph) == [2, 5, 8, 11]
 
 
 def test_a_current_and_a_loop_in_a_subgraph(tmp_path):
@@ -74,11 +74,10 @@ def test_a_current_and_a_loop_in_a_subgraph(tmp_path):
     values = {"tau_syn": 2, "tau_mem": 2, "r": 2, "v_leak": 0, "v_threshold": 1.1, "w_in": 2}
     inner = beside(chain([1], filled(nir.CubaLIF, **values)), "loop", weight([-3]), "0", "0")
     graph = chain([1], nir.Scale(np.array([0.5])), inner)
-    nir.write(tmp_path / "graph.nir", graph)
-    assert spike_steps(graph, tmp_path)[:2] == [2, 8]
+    assert spike_steps(written(graph, tmp_path))[:2] == [2, 8]
 
 
-def test_an_integrator_at_the_output_is_the_evidence_for_each_class(tmp_path):
+def test_an_integrator_at_the_output_is_the_evidence_for_each_class():
     rng = np.random.default_rng(0)
     weights, bias = rng.normal(size=(3, 5)), rng.normal(size=3)
     integrator = filled(nir.LI, 3, tau=5, r=2, v_leak=0)
@@ -87,14 +86,14 @@ def test_an_integrator_at_the_output_is_the_evidence_for_each_class(tmp_path):
     x, potentials = rng.normal(size=(200, 5)), [np.zeros(3)]
     for drive in (x > 0) @ weights.T + bias:
         potentials.append(0.8 * potentials[-1] + 0.2 * (2 * drive + integrator.v_leak))
-    potentials, path = np.array(potentials[1:]), written(graph, tmp_path)
-    decisions = Runtime(import_nir(path, ImportOptions(1)).model, engine="numpy").process(x)
+    potentials = np.array(potentials[1:])
+    decisions = Runtime(import_nir(graph, ImportOptions(1)).model, engine="numpy").process(x)
     np.testing.assert_array_equal(decisions.label, potentials.argmax(1))
     np.testing.assert_allclose(decisions.margin, np.diff(np.sort(potentials))[:, -1], atol=1e-4)
 
     # A picture is decided on by the mean potential.
     options = ImportOptions(1, outputs="values", time_steps=6)
-    model = import_nir(path, options, reading=ReadOptions(sensor="image")).model
+    model = import_nir(graph, options, reading=ReadOptions(sensor="image")).model
     drive = 2 * ((x[0] > 0) @ weights.T + bias) + integrator.v_leak
     wanted = np.mean([drive * (1 - 0.8**step) for step in range(1, 7)], 0)
     got = Runtime(model, engine="numpy").process(x[:1]).values
@@ -143,22 +142,22 @@ def test_snntorch_s_own_export_gives_snntorch_s_spikes(tmp_path, kind, reset):
     network, x = snntorch_network(kind, reset), 1.5 * torch.randn(60, 1, 2, 6, 6)
     with torch.no_grad():
         wanted = torch.cat([network(frame) for frame in x]).numpy()
-    path = written(export_to_nir(network, x[0], ignore_dims=[0]), tmp_path)
+    graph = nir.read(written(export_to_nir(network, x[0], ignore_dims=[0]), tmp_path))
 
     def spikes(reset):
-        imported = import_nir(path, ImportOptions(1e-4, reset, "values"))
-        return edgesnn.load(export(imported.model, tmp_path / reset).folder, engine="numpy")
+        imported = import_nir(graph, ImportOptions(1e-4, reset, "values"))
+        return Runtime(imported.model, engine="numpy")
 
     assert 0.05 < wanted.mean() < 0.8
     np.testing.assert_array_equal(spikes(reset).process(x.reshape(60, -1)).values, wanted)
     assert (spikes("subtract-at-once").process(x.reshape(60, -1)).values != wanted).any()
     with pytest.raises(EdgeSNNError, match=r"looks like snnTorch's.*--reset subtract"):
-        import_nir(path, ImportOptions(1e-4))
+        import_nir(graph, ImportOptions(1e-4))
 
 
 def test_a_reset_after_the_leak_is_kept_at_int8(tmp_path):
     graph = chain([1], weight([1]), lif(tau=4, r=2, v_threshold=1.2))
-    model = import_nir(written(graph, tmp_path), ImportOptions(1, "subtract")).model
+    model = import_nir(graph, ImportOptions(1, "subtract")).model
     runtime = edgesnn.load(export(model, tmp_path / "m", precision="int8").folder, engine="numpy")
     assert np.flatnonzero(runtime.process(ONES).values).tolist()[:4] == [3, 7, 11, 15]
 
@@ -197,9 +196,11 @@ def with_node(data, rng, x, one_row):
     return nir.Conv2d((9, 9), kernels, stride, padding, dilation, groups, bias), y
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
+@settings(
+    derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]
+)
 @given(st.data())
-def test_any_run_of_linear_nodes_folds_into_a_layer(tmp_path, data):
+def test_any_run_of_linear_nodes_folds_into_a_layer(data):
     rng, one_row = np.random.default_rng(0), data.draw(st.booleans())
     samples = rng.normal(size=(3, 2, 13) if one_row else (3, 2, 8, 9)).astype(np.float32)
     x, nodes = torch.tensor(samples).double().reshape(3, 2, -1, samples.shape[-1]), []
@@ -216,17 +217,17 @@ def test_any_run_of_linear_nodes_folds_into_a_layer(tmp_path, data):
         weights = rng.normal(size=(3, wanted.shape[1]))
         nodes += [nir.Flatten(np.array(x.shape[1:]), 0), nir.Affine(weights, np.ones(3))]
         wanted = wanted @ weights.T + 1
-    got = outputs_of(chain(samples.shape[1:], *nodes), tmp_path, samples)
+    got = outputs_of(chain(samples.shape[1:], *nodes), samples)
     np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-3)
 
 
-def test_convolutions_stay_convolutions_and_pool_their_own_spikes(tmp_path):
+def test_convolutions_stay_convolutions_and_pool_their_own_spikes():
     def conv(inputs):
         return nir.Conv2d((8, 8), np.ones((3, inputs, 3, 3)), 1, "same", 1, 1, np.zeros(3))
 
     pool = nir.SumPool2d(*np.array([(2, 2), (2, 2), (0, 0)]))
     graph = chain([2, 8, 8], conv(2), lif(), pool, conv(3), pool, lif(), weight([1] * 12))
-    network = import_nir(written(graph, tmp_path), ImportOptions(1)).model.network
+    network = import_nir(graph, ImportOptions(1)).model.network
     first, second = (layer.convolution for layer in network.layers)
     assert (first.kernel, first.pool, second.kernel, second.stride) == (
         (3, 3),
@@ -236,22 +237,22 @@ def test_convolutions_stay_convolutions_and_pool_their_own_spikes(tmp_path):
     )
 
 
-def test_a_shortcut_is_added_at_the_neuron_s_own_gain(tmp_path):
+def test_a_shortcut_is_added_at_the_neuron_s_own_gain():
     # The last neuron gets 0.25 * (x + o), where o is x > 1, and leaks by half.
     nodes = (filled(nir.Threshold, threshold=1), weight([1]), lif(r=0.5, v_threshold=0.6))
     graph, samples = chain([1], *nodes, edges=[("in", "2")]), [[0.9], [0.9], [1.2], [1.2], [2.5]]
     for largest in (None, 100):  # 0.225, 0.338, 0.719 fires, 0.55, 1.15 fires
-        assert spike_steps(graph, tmp_path, samples, largest_input=largest) == [2, 4]
+        assert spike_steps(graph, samples, largest_input=largest) == [2, 4]
 
 
-def test_large_inputs_are_scaled_exactly_or_refused(tmp_path):
+def test_large_inputs_are_scaled_exactly_or_refused():
     graph, samples = chain([1], weight([1]), lif(v_threshold=900)), [[800], [0], [701], [700]]
-    assert spike_steps(graph, tmp_path, samples, largest_input=800) == [2]
+    assert spike_steps(graph, samples, largest_input=800) == [2]
     with pytest.raises(EdgeSNNError, match=r"101 times the most.*--largest-input"):
-        spike_steps(graph, tmp_path, samples)
+        spike_steps(graph, samples)
 
 
-def test_its_state_is_that_of_the_graph(tmp_path):
-    model = import_nir(written(chain([1], lif(tau=4, r=1)), tmp_path), ImportOptions(1)).model
+def test_its_state_is_that_of_the_graph():
+    model = import_nir(chain([1], lif(tau=4, r=1)), ImportOptions(1)).model
     _, state = RuntimeBackend(model)(np.float32([[1], [2]]), zero_state(model.network))
     assert state[0, "membrane"] == 0.25 * 0.75 + 0.5

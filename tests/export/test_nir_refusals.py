@@ -8,7 +8,7 @@ from commands import refusal
 from graphs import beside, chain, filled, lif, weight, written
 
 from edgesnn import EdgeSNNError
-from edgesnn.export.nir import ImportOptions, import_nir
+from edgesnn.export.nir import ImportOptions, hdf5, import_nir
 
 ONE = weight([1])
 CUBA = {"tau_syn": 2, "tau_mem": 2, "r": 1, "v_threshold": 1}
@@ -43,14 +43,14 @@ INEXPRESSIBLE = {
 
 
 @pytest.mark.parametrize("message", INEXPRESSIBLE)
-def test_a_graph_that_cannot_be_expressed_is_refused_by_name(tmp_path, message):
-    with pytest.raises(EdgeSNNError, match=rf"graph\.nir: .*{message}"):
-        import_nir(written(INEXPRESSIBLE[message], tmp_path), ImportOptions(1))
+def test_a_graph_that_cannot_be_expressed_is_refused_by_name(message):
+    with pytest.raises(EdgeSNNError, match=message):
+        import_nir(INEXPRESSIBLE[message], ImportOptions(1))
 
 
 def test_a_step_in_seconds_is_refused_for_a_graph_that_counts_in_steps(tmp_path):
     path = written(chain([1], ONE, filled(nir.IF, r=1, v_threshold=1)), tmp_path)
-    with pytest.raises(EdgeSNNError, match="hardly ever fire.*--dt 1"):
+    with pytest.raises(EdgeSNNError, match=r"hardly ever fire.*--dt 1"):
         import_nir(path, ImportOptions(1e-3))
 
 
@@ -75,7 +75,7 @@ DAMAGE = {
     "kept in another file": replacing_weight(
         lambda group, name: group.create_dataset(name, (1, 1), "f4", external=[("other.nir", 0, 4)])
     ),
-    "take over 1,024 MiB": replacing_weight(
+    r"graph\.nir: .*too large.* 1,024 MiB": replacing_weight(
         lambda group, name: group.create_dataset(name, (10**6, 10**6), "f4", chunks=(8, 8))
     ),
     "damaged.*recursion": replacing_weight(lambda group, name: group.__setitem__(name, group)),
@@ -91,6 +91,17 @@ def test_a_damaged_or_huge_file_gets_one_message(tmp_path, message):
     with h5py.File(path, "r+") as file:
         DAMAGE[message](file)
     with pytest.raises(EdgeSNNError, match=message):
+        import_nir(path, ImportOptions(1))
+
+
+def test_a_file_that_the_hdf5_library_never_finishes_reading_is_refused(tmp_path, monkeypatch):
+    path = written(chain([1], ONE, lif()), tmp_path)
+    content = bytearray(path.read_bytes())
+    first_text = content.index(b"GCOL") + 16  # in the heap of strings, where it gets no size
+    content[first_text : first_text + 16] = bytes(16)
+    path.write_bytes(content)
+    monkeypatch.setattr(hdf5, "_PATIENCE_S", 1)
+    with pytest.raises(EdgeSNNError, match="is damaged"):
         import_nir(path, ImportOptions(1))
 
 

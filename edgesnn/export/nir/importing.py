@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
@@ -59,7 +60,7 @@ class Imported:
 
 
 def import_nir(
-    path: str | Path,
+    source: str | Path | nir.NIRGraph,
     options: ImportOptions,
     samples: Recordings | Sequence[str | Path] = (),
     reading: ReadOptions | None = None,
@@ -69,10 +70,11 @@ def import_nir(
     `reading` says how to read their files. Its `sensor` and `rate_hz` count without them, too.
     """
     reading = reading or ReadOptions()
-    if not Path(path).is_file():
-        raise EdgeSNNError(f"{path}: not found.")
-    with _about(path):
-        graph = read_graph(Path(path))
+    source = Path(source) if isinstance(source, str) else source
+    if isinstance(source, Path) and not source.is_file():
+        raise EdgeSNNError(f"{source}: not found.")
+    with _about(source):
+        graph = read_graph(source)
         shape = input_shape(graph)
     data = read_samples(samples, reading, shape)
     sensor = reading.sensor or (data and data.sensor) or "generic"
@@ -80,7 +82,7 @@ def import_nir(
     if sensor == "image" and options.time_steps is None:
         raise EdgeSNNError("Say with --time-steps for how many steps the network sees a picture.")
     scale = _input_scale(options, data)
-    with _about(path):
+    with _about(source):
         converted = convert(graph, options.dt, options.reset, scale)
 
     count = converted.network.widths[-1]
@@ -103,17 +105,18 @@ def import_nir(
         model, accuracy = fitted_to_samples(converted, dataset)
     else:
         model, accuracy = without_samples(converted, dataset), None
-    with _about(path):
+    with _about(source):
         model = _deciding_as_the_graph(model, converted.output_leak)
     return Imported(model, accuracy, given.notes)
 
 
 @contextlib.contextmanager
-def _about(path: str | Path) -> Iterator[None]:
+def _about(source: Path | nir.NIRGraph) -> Iterator[None]:
     try:
         yield
     except EdgeSNNError as error:
-        raise EdgeSNNError(f"{path}: {error}") from error
+        name = source if isinstance(source, Path) else "The graph"
+        raise EdgeSNNError(f"{name}: {error}") from error
 
 
 def _has_values(outputs: int, data: Recordings | None) -> bool:

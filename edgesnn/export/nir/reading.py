@@ -1,23 +1,24 @@
-"""A NIR file as one graph without subgraphs. The file is HDF5, and is not trusted."""
+"""A NIR graph, or its file, as one graph without subgraphs."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import h5py
 import nir
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_TENSOR_BYTES
+from edgesnn.export.nir.hdf5 import Fields, read_fields
 
 PRODUCER = "edgesnn"  # in the metadata of the graphs that are written here
-_MOST_ENTRIES, _MOST_BYTES = 20_000, 4 * MAX_TENSOR_BYTES
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, AssertionError)
-_DAMAGE_IN_DEPTH = (RuntimeError, ArithmeticError, MemoryError)
+_DAMAGE = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
+    *(AssertionError, RuntimeError, MemoryError),  # how `nir` checks a node; deep nesting
+)
 
-Fields = dict[str, Any]
+
+class Wire:
+    """What is left of a subgraph's input or output."""
 
 
 @dataclass(frozen=True)
@@ -30,48 +31,22 @@ class Graph:
         return f"{type(self.nodes[name]).__name__} node {name!r}"
 
 
-def read_graph(path: Path) -> Graph:
+def read_graph(source: Path | nir.NIRGraph) -> Graph:
     try:
-        with h5py.File(path, "r") as file:
-            fields = _Loader().fields(file)["node"]
+        fields = read_fields(source)["node"] if isinstance(source, Path) else source.to_dict()
         if fields["type"] != "NIRGraph":
             raise ValueError("it holds one node, and no graph")
         nodes, edges = _flattened(fields)
         written_here = fields.get("metadata", {}).get("producer") == PRODUCER
-    except _DAMAGE + _DAMAGE_IN_DEPTH as error:
+    except _DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise EdgeSNNError(
-            f"It is damaged, or is no NIR graph ({cause or 'a bad node'})."
+            f"It is damaged, too large or no NIR graph ({cause or 'a bad node'})."
         ) from error
     feeds: dict[str, list[str]] = {name: [] for name in nodes}
-    for source, target in edges:
-        feeds[target].append(source)
+    for feed, target in edges:
+        feeds[target].append(feed)
     return Graph(nodes, feeds, written_here is True)
-
-
-class _Loader:
-    """Reads groups as `nir.read` does, but within limits and from this one file alone."""
-
-    def __init__(self) -> None:
-        self._entries = self._bytes = 0
-
-    def fields(self, group: h5py.Group) -> Fields:
-        return {name: self._entry(group, name) for name in group}
-
-    def _entry(self, group: h5py.Group, name: str) -> Any:
-        self._entries += 1
-        if self._entries > _MOST_ENTRIES:
-            raise EdgeSNNError(f"It has over {_MOST_ENTRIES:,} entries.")
-        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            raise ValueError(f"{name!r} is a link")
-        if isinstance(entry := group[name], h5py.Group):
-            return self.fields(entry)
-        if entry.external or entry.is_virtual:
-            raise ValueError(f"{name!r} is kept in another file")
-        self._bytes += entry.nbytes
-        if self._bytes > _MOST_BYTES:
-            raise EdgeSNNError(f"Its arrays take over {_MOST_BYTES >> 20:,} MiB.")
-        return (entry.asstr() if h5py.check_string_dtype(entry.dtype) else entry)[()]
 
 
 def _flattened(graph: Fields) -> tuple[dict[str, nir.NIRNode], list[tuple[str, str]]]:
@@ -94,10 +69,6 @@ def _flattened(graph: Fields) -> tuple[dict[str, nir.NIRNode], list[tuple[str, s
             raise ValueError(f"an edge names {missing[0]!r}, which is not a node")
         edges.append(edge)
     return nodes, edges
-
-
-class Wire:
-    """What is left of a subgraph's input or output."""
 
 
 def _node(name: str, fields: Fields) -> nir.NIRNode:

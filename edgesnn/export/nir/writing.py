@@ -90,13 +90,13 @@ def _require_expressible(model: Model) -> None:
 
 def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
     try:
-        nir.read(file)
+        graph = nir.read(file)
     except ValueError as error:  # it works out shapes as if every kernel were square
         raise EdgeSNNError(
             "The `nir` package cannot read this network's shapes back. It takes only square or "
             f"1-D kernels, and no convolution after a dense layer ({error})."
         ) from error
-    network = convert(read_graph(file), dt, None, scale).network
+    network = convert(read_graph(graph), dt, None, scale).network
     layers = [
         replace(layer, b_matrix=np.ones((model.outputs.slots, layer.b_width), np.int8))
         for layer in network.layers
