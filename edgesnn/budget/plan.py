@@ -14,6 +14,7 @@ from edgesnn.model import Layer, Model, Readout
 LANES = 2  # neuron state is kept apart for the live stream and for replays
 _SPAN_NEURONS = 2**15  # a span of more would leave the processor's cache
 _PATCH_VALUES, _LEAST_PATCHES = 2**16, 64  # what a convolution unfolds at once
+_NARROW_CHANNELS, _SCATTERED_INPUTS = 64, 1024
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,11 @@ def plan(model: Model, precision: str | None = None, block: int | None = None) -
     return Plan(tuple(buffers), form.alignment)
 
 
+def is_narrow(layer: Layer) -> bool:
+    """Such a convolution is quicker from each input's side than from each site's."""
+    return layer.convolution is not None and layer.channels <= _NARROW_CHANNELS
+
+
 def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[int, int]:
     """How many sites a convolution unfolds at a time: to infer, and to learn."""
     if layer.convolution is None:
@@ -179,6 +185,8 @@ def _scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buff
         at_once = min(max(span, inferred) * layer.channels, form.summed_values)
         events = max(events, learned, layer.fan_in, layer.b_width)
         sums = max(sums, at_once, _LEAST_PATCHES * layer.channels * bool(inferred), layer.b_width)
+        if is_narrow(layer):
+            events, sums = max(events, _SCATTERED_INPUTS), max(sums, layer.neurons + layer.channels)
         patches = max(patches, inferred * layer.fan_in)
         pre_patches = max(pre_patches, learned * (layer.fan_in + 1))
     yield Buffer("tally", "neurons", (1,), TALLY)

@@ -69,6 +69,11 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
     layer.membrane[lane], layer.last_spikes[lane] = membrane, spike
 
 
+def try_scatter(x: np.ndarray, layer: Neurons) -> bool:
+    """Convolves by adding each input to the sites that it reaches, where that is faster."""
+    return False  # with whole arrays it never is
+
+
 def unfold(x: np.ndarray, edges: np.ndarray, layer: Neurons, first: int, out: np.ndarray) -> None:
     """What each site sees, from site number `first` on, counting through the frames.
 

@@ -45,6 +45,8 @@ def forward(net: Net, lane: int, count: int, scores: np.ndarray) -> None:
 @kernel
 def _convolve(x: np.ndarray, layer: Neurons) -> None:
     """A convolution is a dense layer on what each site sees."""
+    if p.try_scatter(x, layer):
+        return
     grid = layer.grid
     sites = len(x) * len(grid.windows)
     for first in range(0, sites, len(grid.patches)):

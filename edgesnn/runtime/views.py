@@ -32,6 +32,9 @@ class Grid(NamedTuple):
 
     windows: np.ndarray  # [sites, taps]: the input sites that each site sees
     input_channels: int
+    # [input sites, most, 2]: each tap that sees an input site, and the site that it is of. The
+    # list is filled up with a site past the last. Only a narrow layer has this table.
+    reach: np.ndarray
     pool_windows: np.ndarray  # [output sites, sites in one]
     pools_by_max: bool
     b_windows: np.ndarray  # [sites that B sees, sites in one]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.plan import FORMATS, patches_at_once
+from edgesnn.budget.plan import FORMATS, is_narrow, patches_at_once
 from edgesnn.model import Layer, Learning, Readout
-from edgesnn.model.geometry import Size, windows
+from edgesnn.model.geometry import PADDING, Size, windows
 from edgesnn.model.network import shortcut_sites
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.encoding import noise, weight_shift
@@ -150,6 +150,7 @@ def _grid(arena: Arena, index: int) -> Grid:
     return Grid(
         windows=seen if layer.convolution else _NO_WINDOWS,
         input_channels=layer.input_channels,
+        reach=_reach(seen, layer) if is_narrow(layer) else np.zeros((0, 1, 2), np.int32),
         pool_windows=pooled_by(shape.pool),
         pools_by_max=shape.pooling == "max",
         b_windows=pooled_by(shape.b_pool),
@@ -162,6 +163,15 @@ def _grid(arena: Arena, index: int) -> Grid:
         drives=arena[f"{owner}.potentials"].reshape(-1, layer.channels),
         post=arena[f"{owner}.post"].reshape(-1, layer.channels),
     )
+
+
+def _reach(seen: np.ndarray, layer: Layer) -> np.ndarray:
+    """The inverse of `seen`, [sites, taps]."""
+    sites, taps = np.nonzero(seen != PADDING)
+    by_tap = np.full((layer.inputs // layer.input_channels, seen.shape[1]), len(seen))
+    by_tap[seen[sites, taps], taps] = sites
+    used_taps = np.argsort(by_tap, 1)[:, : (by_tap < len(seen)).sum(1).max()]
+    return np.stack([used_taps, np.take_along_axis(by_tap, used_taps, 1)], -1).astype(np.int32, "C")
 
 
 def _synapses(

@@ -10,7 +10,7 @@ import numpy as np
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FRAME_LIMIT
 from edgesnn.runtime import arithmetic as a
-from edgesnn.runtime.compiled.products import add_rows, copy_run, multiply, sum_runs
+from edgesnn.runtime.compiled.products import add_rows, copy_run, multiply, scatter, sum_runs
 from edgesnn.runtime.marking import by_format, inlined
 from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
 
@@ -87,6 +87,21 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
             membrane[j], drives[j], spikes[j] = a.flushed(after), potential, spike
     for j in range(len(membrane)):
         layer.last_spikes[lane, j] = layer.spikes[frames, j]
+
+
+def try_scatter(x: np.ndarray, layer: Neurons) -> bool:
+    grid, synapses, bias = layer.grid, layer.synapses, layer.synapses.bias
+    if not len(grid.reach):
+        return False
+    sites = len(grid.windows)
+    for t in range(len(x)):
+        sums = synapses.sums[: sites + 1]
+        scatter(x[t], grid.reach, synapses.weights, synapses.events, sums)
+        for site in range(sites):
+            drives = grid.drives[t * sites + site]
+            for c in range(len(bias)):
+                drives[c] = a.drive(sums[site, c], bias[c], synapses.weight_shift)
+    return True
 
 
 def unfold(x: np.ndarray, edges: np.ndarray, layer: Neurons, first: int, out: np.ndarray) -> None:

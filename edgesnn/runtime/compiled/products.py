@@ -87,6 +87,56 @@ def multiply(x: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndar
             add_rows(x[t], matrix, events[:count], start == 0, out[t])
 
 
+@kernel
+def scatter(
+    x: np.ndarray, reach: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray
+) -> None:
+    """A convolution of one frame, from its events. `out` is [sites + 1, channels]."""
+    for j in range(out.size):
+        out.flat[j] = 0
+    channels = len(x) // len(reach)
+    part = len(events) // channels  # of the input sites
+    for first in range(0, len(reach), part):
+        factors, sites = x[first * channels : (first + part) * channels], reach[first:]
+        found = events[: find_events(factors, 0, len(factors), events)]
+        start = _scatter_strips(
+            lanes.zeros(out, 32), factors, found, sites, channels, matrix, out, 0
+        )
+        start = _scatter_strips(
+            lanes.zeros(out, 16), factors, found, sites, channels, matrix, out, start
+        )
+        start = _scatter_strips(
+            lanes.zeros(out, 4), factors, found, sites, channels, matrix, out, start
+        )
+        _scatter_strips(lanes.zeros(out, 1), factors, found, sites, channels, matrix, out, start)
+
+
+@inlined
+def _scatter_strips(
+    like: Any,
+    factors: np.ndarray,
+    events: np.ndarray,
+    reach: np.ndarray,
+    channels: int,
+    matrix: np.ndarray,
+    out: np.ndarray,
+    start: int,
+) -> int:
+    width = out.shape[1]
+    while start + lanes.length(like) <= width:
+        for event in events:
+            site = np.uint32(event) // np.uint32(channels)
+            factor, row = factors[event], (event - site * channels) * width + start
+            for k in range(reach.shape[1]):
+                weights = lanes.load(like, matrix, reach[site, k, 0] * channels * width + row)
+                place = reach[site, k, 1] * width + start
+                lanes.store(
+                    lanes.add_product(lanes.load(like, out, place), factor, weights), out, place
+                )
+        start += lanes.length(like)
+    return start
+
+
 @inlined
 def copy_run(source: np.ndarray, start: int, out: np.ndarray, column: int, count: int) -> None:
     like, done = lanes.zeros(out, 8), 0
