@@ -13,8 +13,9 @@ from edgesnn.model import Layer, Model, Readout
 
 LANES = 2  # neuron state is kept apart for the live stream and for replays
 _SPAN_NEURONS = 2**15  # a span of more would leave the processor's cache
-_PATCH_VALUES, _LEAST_PATCHES = 2**16, 64  # what a convolution unfolds at once
+_PATCH_VALUES, _LEAST_PATCHES = 2**16, 128  # what a convolution unfolds at once
 _NARROW_CHANNELS, _SCATTERED_INPUTS = 64, 1024
+_CACHED_WEIGHTS, _TILE_ROWS, TILE_COLUMNS, _TILED_AT_ONCE = 2**17, 96, 64, 128
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ class Plan:
 def plan(model: Model, precision: str | None = None, block: int | None = None) -> Plan:
     """`precision` and `block` are by default the model's own."""
     form, block = FORMATS[precision or model.precision], block or model.learning.block
-    span = max(min(form.least_span, _SPAN_NEURONS // max(model.network.widths[1:])), block)
+    cached = max(_SPAN_NEURONS // max(model.network.widths[1:]), model.front_end.encoder.steps)
+    span = max(min(form.least_span, cached), block)
     shapes = Framer.buffer_shapes(model.signal, model.front_end.analysis)
     buffers = [Buffer(name, "front end", shape, "float32") for name, shape in shapes.items()]
     frozen = [f"layers.{index}" for index in model.learning.frozen_layers]
@@ -126,6 +128,12 @@ def plan(model: Model, precision: str | None = None, block: int | None = None) -
 def is_narrow(layer: Layer) -> bool:
     """Such a convolution is quicker from each input's side than from each site's."""
     return layer.convolution is not None and layer.channels <= _NARROW_CHANNELS
+
+
+def is_tiled(part: Layer | Readout) -> bool:
+    """Whether its weights outgrow a core's cache, and come in whole tiles."""
+    large = isinstance(part, Layer) and part.weights.size > _CACHED_WEIGHTS
+    return large and part.weights.shape[1] % TILE_COLUMNS == 0
 
 
 def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[int, int]:
@@ -193,6 +201,15 @@ def _scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buff
     yield Buffer("frames", "neurons", (span, model.front_end.width), form.spike)
     yield Buffer("events", "neurons", (max(events, model.network.readout.inputs),), "uint16")
     yield Buffer("sums", "neurons", (sums,), form.total)
+    tile_rows, at_once = (
+        (_TILE_ROWS, _TILED_AT_ONCE)
+        if form.summed_values and any(map(is_tiled, layers))
+        else (0, 0)
+    )
+    yield Buffer("tiling.tile", "neurons", (tile_rows, TILE_COLUMNS), form.total)
+    yield Buffer("tiling.events", "neurons", (at_once * tile_rows,), "uint16")
+    yield Buffer("tiling.factors", "neurons", (at_once * tile_rows,), form.total)
+    yield Buffer("tiling.ends", "neurons", (at_once,), "int32")
     yield Buffer("patches", "neurons", (patches,), form.spike)
     yield Buffer("pre_patches", "traces", (pre_patches,), form.value, learning=True)
     yield Buffer("errors", "traces", (block, outputs), form.total, learning=True)

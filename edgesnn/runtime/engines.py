@@ -27,6 +27,7 @@ class Engine(NamedTuple):
     rehearse: Callable[..., None] = replay.rehearse
     judge: Callable[..., None] = passes.judge
     answer: Callable[..., bool] = passes.answer
+    has_gap: Callable[..., bool] = passes.has_gap
 
 
 def choose_engine(name: str) -> Engine:

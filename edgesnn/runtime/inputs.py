@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.frontend.framer import may_have_gap
 from edgesnn.model import Model, Outputs, Signal
 from edgesnn.runtime.decisions import UNSURE_NAME
+
+FLOAT = np.dtype(np.float32)
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
@@ -21,6 +22,8 @@ def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
 def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
     """[time, channels]. A flat array is one channel's samples, or else a single sample."""
     x, channels = _as_array(samples, "samples"), signal.channels
+    if x.dtype is FLOAT and x.shape[1:] == (channels,):
+        return np.ascontiguousarray(x)  # Numba would compile anew for another layout
     flat = x.ndim == 1 and (channels == 1 or len(x) in (0, channels))
     if flat or (signal.shape and _squeezed(signal.shape) in map(_squeezed, (x.shape, x.shape[1:]))):
         x = x.reshape(-1, channels)
@@ -29,15 +32,13 @@ def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
         raise EdgeSNNError(
             f"The model takes numbers shaped [time, {wanted}], not {x.dtype} {list(x.shape)}."
         )
-    if x.dtype == np.float32:
-        return np.ascontiguousarray(x)  # Numba would compile anew for another layout
     with np.errstate(over="ignore"):  # what overflows is infinite, and so a gap
         return x.astype(np.float32, order="C")
 
 
-def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
-    x = np.ascontiguousarray(frames, np.float32)
-    if x.ndim != 2 or x.shape[1] != width or may_have_gap(x):
+def as_frames(frames: ArrayLike, width: int, has_gap: Callable[..., bool]) -> np.ndarray:
+    x = np.ascontiguousarray(frames, FLOAT)
+    if x.shape[1:] != (width,) or has_gap(x):
         raise EdgeSNNError(f"Frames are finite numbers shaped [time, {width}]; these are not.")
     return x
 

@@ -22,20 +22,22 @@ class Frozen:
     def __init__(self, net: Net, engine: Engine) -> None:
         self.net, self.engine = net, engine
         self.pinned, self.tally = engine.pin(net), net.tally[0]
-        self._bias = net.readout.bias
+        self._slots, self._dtype = len(net.readout.bias), net.readout.bias.dtype
 
-    @property
-    def idle(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether frames without labels need only be inferred."""
         return True
 
     def run(self, frames: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
         """The scores of each frame, [time, outputs + spare]."""
-        scores = np.empty((len(frames), len(self._bias)), self._bias.dtype)
-        self._run(frames, labels, scores)
+        scores = np.empty((len(frames), self._slots), self._dtype)
+        if self.is_idle() and (labels is None or not is_labelled(labels).any()):
+            self.engine.infer(self.pinned, frames, scores)
+        else:
+            self._learn(frames, labels, scores)
         return scores
 
-    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+    def _learn(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
         self.engine.infer(self.pinned, frames, scores)
 
     def end_recording(self, last_label: np.ndarray) -> None:
@@ -60,11 +62,10 @@ class Online(Frozen):
         slots = len(net.readout.bias)
         self._one_hot = encoding.targets(np.vstack([np.eye(slots), np.full(slots, np.nan)]))
 
-    @property
-    def idle(self) -> bool:
+    def is_idle(self) -> bool:
         return False  # traces must go on all the same
 
-    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+    def _learn(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
         if labels is None:
             targets = np.full_like(scores, self.net.rule.no_target)
         elif labels.ndim == 1:
@@ -101,17 +102,15 @@ class Rehearsing(Frozen):
         self._memory, self._live = memory, memory.runs[LIVE_RUN]
         self._stores = (memory, net.history, net.tally)
         self._pinned_memory = engine.pin(memory)
+        # Quicker to read than a record's field.
+        self._due, self._labels = net.tally["due"].data, memory.runs["label"].data
 
-    @property
-    def idle(self) -> bool:
-        return not self.tally["due"] and self._live["label"] < 0
+    def is_idle(self) -> bool:
+        return not self._due[0] and self._labels[LIVE_RUN] < 0
 
-    def _run(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
-        if self.idle and (labels is None or not is_labelled(labels).any()):
-            self.engine.infer(self.pinned, frames, scores)
-        else:
-            split = self._split(labels, len(frames))
-            self.engine.learn_by_rehearsal(self.pinned, self._pinned_memory, frames, *split, scores)
+    def _learn(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
+        split = self._split(labels, len(frames))
+        self.engine.learn_by_rehearsal(self.pinned, self._pinned_memory, frames, *split, scores)
 
     def _split(self, labels: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The group of memory slots that each frame belongs to, and its regression targets."""

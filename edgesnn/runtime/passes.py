@@ -87,11 +87,16 @@ def judge(by: Judge, scores: np.ndarray, winners: np.ndarray, margins: np.ndarra
 
 
 @kernel
+def has_gap(values: np.ndarray) -> bool:
+    return p.has_gap(values)
+
+
+@kernel
 def answer(
     way: Express,
     samples: np.ndarray,
-    slope: float,
-    intercept: float,
+    first: int,
+    numbers: np.ndarray,
     winners: np.ndarray,
     margins: np.ndarray,
     confidences: np.ndarray,
@@ -106,6 +111,7 @@ def answer(
         p.standardise(samples[start:stop], way.mean, way.scale, frames)
         _advance(way.net, frames, scores)
         judge(way.judge, scores, winners[start:stop], margins[start:stop])
-    p.confide(margins, slope, intercept, confidences)
+    p.number(first, numbers)
+    p.confide(margins, way.line[0], way.line[1], confidences)
     p.copy(samples[-1], way.last_good)
     return True

@@ -22,6 +22,7 @@ from edgesnn.runtime.timeline import Timeline
 from edgesnn.runtime.views import Express
 
 _PIECE = 1 << 16  # values handled at once, which bounds the temporary arrays
+_INT32, _INT64, _FLOAT = map(np.dtype, ("int32", "int64", "float32"))
 
 
 class Pipeline:
@@ -46,10 +47,11 @@ class Pipeline:
             else RecordingDecoder(model, arena, marks_recordings)
         )
         self._last_frame_is_sound = True
+        self._line, self._offered = np.zeros(2), arena["offered"]
 
     def use(self, learner: Frozen, names: tuple[str, ...]) -> None:
         self.learner, self.names = learner, names
-        self._express = self._wire_express()
+        self._express, self._line_is_for = self._wire_express(), b""
 
     @property
     def clock(self) -> int:
@@ -57,7 +59,7 @@ class Pipeline:
 
     def process(self, x: np.ndarray, y: np.ndarray | None) -> Decisions:
         """`x` is [time, channels] float32, and `y` has a label for each sample."""
-        if self._express and y is None and len(x) and self.learner.idle:
+        if self._express and y is None and len(x) and self.learner.is_idle():
             decisions = self._at_once(x)
             if decisions is not None:
                 return decisions
@@ -117,19 +119,19 @@ class Pipeline:
         frames = np.empty(net.frames.shape, np.float32)
         scores = np.empty((len(frames), len(net.readout.bias)), net.readout.bias.dtype)
         judge, last_good = self._decoder.judge(len(self.names)), self._arena["last_good"]
-        return self._engine.pin(Express(net, judge, *constants, last_good, frames, scores))
+        return self._engine.pin(
+            Express(net, judge, self._line, *constants, last_good, frames, scores)
+        )
 
     def _at_once(self, x: np.ndarray) -> Decisions | None:
         count, first = len(x), self.framer.samples
-        winners = np.empty(count, np.int32)
-        margins, confidences = np.empty(count, np.float32), np.empty(count, np.float32)
-        slope, intercept = learned.confidence_line(self._arena, len(self.names))
-        if not self._engine.answer(
-            self._express, x, slope, intercept, winners, margins, confidences
-        ):
+        numbers, winners = np.empty(count, _INT64), np.empty(count, _INT32)
+        margins, confidences = np.empty(count, _FLOAT), np.empty(count, _FLOAT)
+        self._refresh_line()
+        if not self._engine.answer(self._express, x, first, numbers, winners, margins, confidences):
             return None
         self.framer.samples, self._last_frame_is_sound = first + count, True
-        return self._classes(np.arange(first, first + count), winners, confidences, margins)
+        return self._classes(numbers, winners, confidences, margins)
 
     def _piece(self, x: np.ndarray, y: np.ndarray | None) -> list[Decisions]:
         first, frames, labels = self.framer.samples, self.framer.process(x), None
@@ -181,9 +183,14 @@ class Pipeline:
         if values is not None:
             return Decisions(samples, self.names, values=values * outputs.spread + outputs.mean)
         confidences = np.empty_like(margins)
-        line = learned.confidence_line(self._arena, len(self.names))
-        primitives.confide(margins, *line, confidences)
+        self._refresh_line()
+        primitives.confide(margins, *self._line.tolist(), confidences)
         return self._classes(samples, winners, confidences, margins)
+
+    def _refresh_line(self) -> None:
+        if (offered := self._offered.tobytes()) != self._line_is_for:
+            self._line[:] = learned.confidence_line(self._arena, len(self.names))
+            self._line_is_for = offered
 
     def _classes(
         self, samples: np.ndarray, winners: np.ndarray, confidences: np.ndarray, margins: np.ndarray

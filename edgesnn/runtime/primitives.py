@@ -26,6 +26,10 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
     out[...] = source
 
 
+def number(first: int, out: np.ndarray) -> None:
+    out[...] = np.arange(first, first + len(out))
+
+
 def has_gap(samples: np.ndarray) -> bool:
     return framer.may_have_gap(samples)
 
@@ -42,7 +46,9 @@ def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
 def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
     """x @ weights + bias, in place of `out` or added to it."""
     a = BY_KIND[out.dtype.kind]
-    totals = a.product(x, synapses.weights[: x.shape[1]])
+    if len(x) == 1:  # NumPy is slower to add a row to a matrix than to a row
+        x, out = x[0], out[0]
+    totals = a.product(x, synapses.weights[: x.shape[-1]])
     drives = a.drive(totals, synapses.bias, synapses.weight_shift)
     out[...] = a.added(out, drives) if adding else drives
 
@@ -57,14 +63,15 @@ def scan(layer: Neurons, lane: int, frames: int) -> None:
     if has_current := len(layer.current_leak):
         current = layer.current[lane]
     for t in range(frames):
-        drive = potentials[t]
+        drive = place = potentials[t]
         if is_recurrent:
             own = a.drive(a.product(spike, recurrent), 0, layer.synapses.weight_shift)
             drive = a.added(drive, own)
         if has_current:
             drive = current[...] = a.integrate(current, layer.current_leak, drive)
-        potentials[t] = potential = a.integrate(membrane, leak, drive)
-        spikes[t + 1] = spike = a.spike(potential, threshold)
+        place[...] = potential = a.integrate(membrane, leak, drive)
+        spike = spikes[t + 1]
+        spike[...] = a.spike(potential, threshold)
         membrane = a.after_reset(potential, spike, drop, to_zero)
     layer.membrane[lane], layer.last_spikes[lane] = membrane, spike
 

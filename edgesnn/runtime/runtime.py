@@ -77,6 +77,7 @@ class Runtime:
         follows_drift = used_rule in ("rehearsal", "online") and can_drift(model)
         drift = Drift(model, arena) if follows_drift else None
         self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings, unsure_below)
+        self._width = model.front_end.width
         self._counted_from: int | None = None
         names = model.outputs.names
         self._use(wire_net(arena, self._settings, rule, learn, len(names)), names)
@@ -110,15 +111,18 @@ class Runtime:
         none. Samples marked -1 are used to follow drift. Without `labels`, they teach nothing.
         """
         x = inputs.as_samples(samples, self.model.signal)
-        return self._pipeline.process(x, self._labels(labels, len(x)))
+        return self._pipeline.process(x, None if labels is None else self._labels(labels, len(x)))
 
     def scores(self, frames: ArrayLike, labels: ArrayLike | None = None) -> np.ndarray:
         """The work of the bundle's ONNX graph: frames [time, width] to scores [time, outputs].
 
         It passes over the front end and makes no decisions. `labels` are by frame.
         """
-        x = inputs.as_frames(frames, self.model.front_end.width)
-        learner, y = self._pipeline.learner, self._labels(labels, len(x))
+        x = inputs.as_frames(frames, self._width, self._engine.has_gap)
+        learner, y = (
+            self._pipeline.learner,
+            None if labels is None else self._labels(labels, len(x)),
+        )
         scores = learner.run(x if y is None else clipped(x), y)
         return self.arena.encoding.decode(scores[:, : len(self.names)])
 
@@ -131,7 +135,7 @@ class Runtime:
         if frames.dtype != np.int8 or frames.shape[1:] != (width,):
             raise EdgeSNNError(f"Frames are int8 shaped [time, {width}], not {list(frames.shape)}.")
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
-        y = self._labels(labels, len(frames))
+        y = None if labels is None else self._labels(labels, len(frames))
         return self._pipeline.process_frames(np.ascontiguousarray(values), y)
 
     def end_recording(self) -> Decisions:
@@ -209,8 +213,8 @@ class Runtime:
         """How often each layer's outputs, after any pool, were not zero."""
         return [layer.output_counts for layer in self._pipeline.learner.net.layers]
 
-    def _labels(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
-        if labels is None or self.learn == "none":
+    def _labels(self, labels: ArrayLike, count: int) -> np.ndarray | None:
+        if self.learn == "none":
             return None
         return inputs.as_labels(labels, count, self.model.outputs, len(self.names))
 

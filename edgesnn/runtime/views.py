@@ -10,6 +10,15 @@ Value = Any  # a number or an array, in the model's number format
 LIVE, REPLAY = 0, 1  # lanes of neuron state
 
 
+class Tiling(NamedTuple):
+    """Scratch for a product with a large matrix."""
+
+    tile: np.ndarray  # [some rows, some columns] of the matrix, side by side
+    events: np.ndarray  # the tile's rows that each row of the input needs, one list after another
+    factors: np.ndarray  # and the input there
+    ends: np.ndarray  # [rows of the input], of those lists. Empty if the matrix is not tiled
+
+
 class Synapses(NamedTuple):
     """Weights, and the update that waits for the end of the block: ΔW = preᵀ post."""
 
@@ -25,6 +34,7 @@ class Synapses(NamedTuple):
     mean_scores: np.ndarray  # [outputs], whose error these synapses learn from
     events: np.ndarray  # scratch: which inputs are not silent
     sums: np.ndarray  # scratch, [some rows, width], of a product
+    tiling: Tiling
 
 
 class Grid(NamedTuple):
@@ -119,6 +129,7 @@ class Express(NamedTuple):
 
     net: Net
     judge: Judge
+    line: np.ndarray  # [2]: the slope and intercept of the confidence
     mean: np.ndarray  # [width]
     scale: np.ndarray  # [width]
     last_good: np.ndarray  # [width]: the sample that would stand in for a gap

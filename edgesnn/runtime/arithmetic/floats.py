@@ -71,7 +71,7 @@ def flushed(x: Value) -> Value:
 
 
 def spike(potential: Value, threshold: Value) -> Value:
-    return np.float32(potential > threshold)
+    return potential > threshold
 
 
 def after_reset(potential: Value, spike: Value, drop: Value, to_zero: bool) -> Value:

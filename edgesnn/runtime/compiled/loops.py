@@ -10,11 +10,13 @@ import numpy as np
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FRAME_LIMIT
 from edgesnn.runtime import arithmetic as a
-from edgesnn.runtime.compiled.products import add_rows, copy_run, multiply, scatter, sum_runs
+from edgesnn.runtime.compiled.products import add_outer, add_rows, multiply, multiply_by_tiles
+from edgesnn.runtime.compiled.sites import copy_run, scatter, sum_runs
 from edgesnn.runtime.marking import by_format, inlined
 from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
 
 _LIMIT = np.float32(FRAME_LIMIT)
+_LEAST_TILED_ROWS = 12  # fewer would not pay for the copy of a tile
 
 
 @inlined
@@ -33,6 +35,11 @@ def fill(out: np.ndarray, value: Value) -> None:
 def copy(source: np.ndarray, out: np.ndarray) -> None:
     for j in range(len(out)):
         out[j] = source[j]
+
+
+def number(first: int, out: np.ndarray) -> None:
+    for t in range(len(out)):
+        out[t] = first + t
 
 
 def has_gap(samples: np.ndarray) -> bool:
@@ -59,7 +66,10 @@ def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) ->
     sums, bias = synapses.sums, synapses.bias
     for first in range(0, len(x), len(sums)):
         rows, drives = x[first : first + len(sums)], out[first:]
-        multiply(rows, synapses.weights, synapses.events, sums)
+        if _LEAST_TILED_ROWS <= len(rows) <= len(synapses.tiling.ends):
+            multiply_by_tiles(rows, synapses.weights, synapses.tiling, sums)
+        else:
+            multiply(rows, synapses.weights, synapses.events, sums)
         for t in range(len(rows)):
             for j in range(len(bias)):
                 drive = a.drive(sums[t, j], bias[j], synapses.weight_shift)
@@ -96,7 +106,7 @@ def try_scatter(x: np.ndarray, layer: Neurons) -> bool:
     sites = len(grid.windows)
     for t in range(len(x)):
         sums = synapses.sums[: sites + 1]
-        scatter(x[t], grid.reach, synapses.weights, synapses.events, sums)
+        scatter(x[t], layer, sums)
         for site in range(sites):
             drives = grid.drives[t * sites + site]
             for c in range(len(bias)):
@@ -214,18 +224,22 @@ def modulate(
 
 
 def _move_in_place(
-    row: np.ndarray, i: int, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
+    weights: np.ndarray, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
 ) -> None:
-    add_rows(pre[:, i], post, synapses.events[: len(post)], False, row)
+    fours = len(weights) - len(weights) % 4
+    add_outer(pre, post, weights[:fours])
+    for i in range(fours, len(weights)):
+        add_rows(pre[:, i], post, synapses.events[: len(post)], False, weights[i])
 
 
 def _move_by_rounding(
-    row: np.ndarray, i: int, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
+    weights: np.ndarray, pre: np.ndarray, post: np.ndarray, synapses: Synapses, seed: int
 ) -> None:
     change = synapses.sums[0]
-    add_rows(pre[:, i], post, synapses.events[: len(post)], True, change)
-    for j in range(len(row)):
-        row[j] = a.moved(row[j], change[j], i * len(row) + j, seed, synapses.step_shift)
+    for i, row in enumerate(weights):
+        add_rows(pre[:, i], post, synapses.events[: len(post)], True, change)
+        for j in range(len(row)):
+            row[j] = a.moved(row[j], change[j], i * len(row) + j, seed, synapses.step_shift)
 
 
 _move = by_format(_move_in_place, _move_by_rounding)
@@ -238,8 +252,7 @@ def descend(synapses: Synapses, pre: np.ndarray, post: np.ndarray, rate: Value, 
         pre[r, fan_in] = a.less_overlap(pre[r, fan_in], _dot(synapses.centre, pre[r]))
         for j in range(len(bias)):
             post[r, j] = a.paced(post[r, j], rate, len(pre))
-    for i in range(fan_in):
-        _move(synapses.weights[i], i, pre, post, synapses, seed)
+    _move(synapses.weights, pre, post, synapses, seed)
     add_rows(pre[:, fan_in], post, synapses.events[: len(post)], True, change)
     for j in range(len(bias)):
         bias[j] = a.moved_bias(bias[j], change[j], synapses.bias_shift)

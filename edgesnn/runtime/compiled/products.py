@@ -1,4 +1,4 @@
-"""The inner loops, where most of the time goes. Every row of an array is contiguous.
+"""The inner loops of products, where most of the time goes. Every row of an array is contiguous.
 
 A product touches only the matrix's rows whose factor is not zero. An event is such a row's number.
 """
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from edgesnn.budget.plan import TILE_COLUMNS
 from edgesnn.runtime.compiled import lanes
 from edgesnn.runtime.marking import inlined, kernel
-
-_CACHED_BYTES = 2**18  # of a matrix, which stay in a core's own cache while they are reused
+from edgesnn.runtime.views import Tiling
 
 
 @inlined
@@ -79,90 +79,66 @@ def _add_strips(
 
 @kernel
 def multiply(x: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray) -> None:
-    """out = x @ matrix[:x.shape[1]]. A large matrix is taken in parts, each for all rows of x."""
-    part = max(1, _CACHED_BYTES // (64 * matrix.strides[0])) * 64
-    for start in range(0, x.shape[1], part):
-        for t in range(len(x)):
-            count = find_events(x[t], start, min(start + part, x.shape[1]), events)
-            add_rows(x[t], matrix, events[:count], start == 0, out[t])
+    """out = x @ matrix[:x.shape[1]]"""
+    for t in range(len(x)):
+        count = find_events(x[t], 0, x.shape[1], events)
+        add_rows(x[t], matrix, events[:count], True, out[t])
 
 
 @kernel
-def scatter(
-    x: np.ndarray, reach: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray
-) -> None:
-    """A convolution of one frame, from its events. `out` is [sites + 1, channels]."""
-    for j in range(out.size):
-        out.flat[j] = 0
-    channels = len(x) // len(reach)
-    part = len(events) // channels  # of the input sites
-    for first in range(0, len(reach), part):
-        factors, sites = x[first * channels : (first + part) * channels], reach[first:]
-        found = events[: find_events(factors, 0, len(factors), events)]
-        start = _scatter_strips(
-            lanes.zeros(out, 32), factors, found, sites, channels, matrix, out, 0
-        )
-        start = _scatter_strips(
-            lanes.zeros(out, 16), factors, found, sites, channels, matrix, out, start
-        )
-        start = _scatter_strips(
-            lanes.zeros(out, 4), factors, found, sites, channels, matrix, out, start
-        )
-        _scatter_strips(lanes.zeros(out, 1), factors, found, sites, channels, matrix, out, start)
+def multiply_by_tiles(x: np.ndarray, matrix: np.ndarray, tiling: Tiling, out: np.ndarray) -> None:
+    """`multiply` for a matrix that outgrows the cache. Each tile is fetched once for all of x."""
+    tile, events, factors, ends = tiling.tile, tiling.events, tiling.factors, tiling.ends
+    like, width = lanes.zeros(out, TILE_COLUMNS), matrix.shape[1]
+    for first in range(0, x.shape[1], len(tile)):
+        rows, count = min(len(tile), x.shape[1] - first), 0
+        for t in range(len(x)):
+            part = x[t, first:]
+            ends[t] = count + find_events(part, 0, rows, events[count:])
+            for k in range(np.uintp(count), np.uintp(ends[t])):
+                factors[k] = part[events[k]]
+            count = ends[t]
+        for start in range(0, width, TILE_COLUMNS):
+            for i in range(rows):
+                lanes.store(lanes.load(like, matrix, (first + i) * width + start), tile[i], 0)
+            count, following = 0, first * width + start + TILE_COLUMNS
+            if start + TILE_COLUMNS == width:
+                following = (first + rows) * width
+            for t in range(len(x)):
+                for i in range(t, rows, len(x)):  # rows lie too far apart for the processor to guess
+                    lanes.prefetch(like, matrix, following + i * width)
+                totals = lanes.load(like, out[t], start) if first else like
+                for k in range(np.uintp(count), np.uintp(ends[t])):
+                    row = lanes.load(like, tile, events[k] * TILE_COLUMNS)
+                    totals = lanes.add_product(totals, factors[k], row)
+                lanes.store(totals, out[t], start)
+                count = ends[t]
+
+
+@kernel
+def add_outer(pre: np.ndarray, post: np.ndarray, out: np.ndarray) -> None:
+    """out += pre[:, :len(out)].T @ post, for a multiple of four rows of `out`."""
+    start = _add_outer_strips(lanes.zeros(out, 16), pre, post, out, 0)
+    start = _add_outer_strips(lanes.zeros(out, 8), pre, post, out, start)
+    start = _add_outer_strips(lanes.zeros(out, 4), pre, post, out, start)
+    _add_outer_strips(lanes.zeros(out, 1), pre, post, out, start)
 
 
 @inlined
-def _scatter_strips(
-    like: Any,
-    factors: np.ndarray,
-    events: np.ndarray,
-    reach: np.ndarray,
-    channels: int,
-    matrix: np.ndarray,
-    out: np.ndarray,
-    start: int,
+def _add_outer_strips(
+    like: Any, pre: np.ndarray, post: np.ndarray, out: np.ndarray, start: int
 ) -> int:
+    """Four rows share each load of `post`."""
     width = out.shape[1]
-    while start + lanes.length(like) <= width:
-        for event in events:
-            site = np.uint32(event) // np.uint32(channels)
-            factor, row = factors[event], (event - site * channels) * width + start
-            for k in range(reach.shape[1]):
-                weights = lanes.load(like, matrix, reach[site, k, 0] * channels * width + row)
-                place = reach[site, k, 1] * width + start
-                lanes.store(
-                    lanes.add_product(lanes.load(like, out, place), factor, weights), out, place
-                )
-        start += lanes.length(like)
-    return start
-
-
-@inlined
-def copy_run(source: np.ndarray, start: int, out: np.ndarray, column: int, count: int) -> None:
-    like, done = lanes.zeros(out, 8), 0
-    while done + lanes.length(like) <= count:
-        lanes.store(lanes.load(like, source, start + done), out, column + done)
-        done += lanes.length(like)
-    while done < count:
-        out[np.uintp(column + done)] = source[np.uintp(start + done)]
-        done += 1
-
-
-@inlined
-def sum_runs(source: np.ndarray, runs: np.ndarray, out: np.ndarray) -> None:
-    """Sums the given runs of `source`, each as long as `out`."""
-    start = _sum_strips(lanes.zeros(out, 8), source, runs, out, 0)
-    _sum_strips(lanes.zeros(out, 1), source, runs, out, start)
-
-
-@inlined
-def _sum_strips(
-    zeros: Any, source: np.ndarray, runs: np.ndarray, out: np.ndarray, start: int
-) -> int:
-    while start + lanes.length(zeros) <= len(out):
-        totals = zeros
-        for run in runs:
-            totals = lanes.add_product(totals, 1, lanes.load(zeros, source, run * len(out) + start))
-        lanes.store(totals, out, start)
-        start += lanes.length(zeros)
-    return start
+    stop = width - (width - start) % lanes.length(like)
+    for i in range(0, len(out), 4):
+        for column in range(start, stop, lanes.length(like)):
+            a, b = lanes.load(like, out[i], column), lanes.load(like, out[i + 1], column)
+            c, d = lanes.load(like, out[i + 2], column), lanes.load(like, out[i + 3], column)
+            for r in range(len(post)):
+                row, factors = lanes.load(like, post[r], column), pre[r, i:]
+                a, b = lanes.add_product(a, factors[0], row), lanes.add_product(b, factors[1], row)
+                c, d = lanes.add_product(c, factors[2], row), lanes.add_product(d, factors[3], row)
+            for offset, totals in enumerate((a, b, c, d)):
+                lanes.store(totals, out[i + offset], column)
+    return stop
