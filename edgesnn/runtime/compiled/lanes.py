@@ -9,11 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic, models, register_model
 
 _INDEX = ir.IntType(32)
-_CACHE_LINE, _READ_SOON = 64, (0, 2, 1)  # to read, into the second level, as data
 
 
 class Lanes(types.Type):
@@ -90,21 +89,6 @@ def nonzero(_: Any, lanes: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(lanes.count)), ir.IntType(64))
 
     return types.int64(lanes), emit
-
-
-@intrinsic
-def prefetch(_: Any, like: Any, array: Any, start: Any) -> Any:
-    """Asks for what a later `load` will need. A place past the array's end does no harm."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        place = _place(context, builder, like, array, *values[1:])
-        first = builder.bitcast(place, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [first.type, _INDEX, _INDEX, _INDEX])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for byte in range(0, like.count * array.dtype.bitwidth // 8, _CACHE_LINE):
-            builder.call(function, [builder.gep(first, [_INDEX(byte)]), *map(_INDEX, _READ_SOON)])
-
-    return types.void(like, array, types.intp), emit
 
 
 def _place(context: Any, builder: Any, lanes: Lanes, kind: Any, array: Any, start: Any) -> Any:

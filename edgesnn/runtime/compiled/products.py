@@ -101,12 +101,8 @@ def multiply_by_tiles(x: np.ndarray, matrix: np.ndarray, tiling: Tiling, out: np
         for start in range(0, width, TILE_COLUMNS):
             for i in range(rows):
                 lanes.store(lanes.load(like, matrix, (first + i) * width + start), tile[i], 0)
-            count, following = 0, first * width + start + TILE_COLUMNS
-            if start + TILE_COLUMNS == width:
-                following = (first + rows) * width
+            count = 0
             for t in range(len(x)):
-                for i in range(t, rows, len(x)):  # rows lie too far apart for the processor to guess
-                    lanes.prefetch(like, matrix, following + i * width)
                 totals = lanes.load(like, out[t], start) if first else like
                 for k in range(np.uintp(count), np.uintp(ends[t])):
                     row = lanes.load(like, tile, events[k] * TILE_COLUMNS)
