@@ -1,0 +1,147 @@
+"""The quick ways through the runtime, against the plain ones; and the choice of an engine."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from builders import labelled_stream, random_model, weights_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgesnn.budget import BOARDS, fit_to
+from edgesnn.errors import EdgeSNNError
+from edgesnn.export.quantise import quantise
+from edgesnn.frontend import encode
+from edgesnn.model import Encoder
+from edgesnn.runtime import Decisions, Runtime
+from edgesnn.runtime.compiled import cache
+
+
+def with_front_end(model, **changes):
+    return replace(model, front_end=replace(model.front_end, **changes))
+
+
+def with_first_layer(model, **changes):
+    first, *others = model.network.layers
+    layers = (replace(first, **changes), *others)
+    return replace(model, network=replace(model.network, layers=layers))
+
+
+@given(st.integers(1, 150), st.lists(st.integers(5, 200), min_size=1, max_size=3))
+def test_integer_products_are_exact_at_any_width(channels, hidden):
+    model = quantise(random_model(channels=channels, hidden=hidden, recurrent=True))
+    x, y = labelled_stream(length=3, channels=channels)
+    first, second = (Runtime(model, engine=name, rule="online") for name in ("numpy", "numba"))
+    np.testing.assert_array_equal(first.scores(x, y), second.scores(x, y))
+    np.testing.assert_array_equal(weights_of(first), weights_of(second))
+
+
+@pytest.mark.parametrize(("channels", "neurons"), [(1100, 128), (301, 448), (37, 29)])
+def test_a_large_or_odd_product_is_numpys(channels, neurons):
+    model = random_model(channels=channels, hidden=(neurons,), stream_block=32)
+    x, y = labelled_stream([0], 32, channels=channels)
+    x[np.abs(x) < 1] = 0
+    first, second = (Runtime(model, engine=name, rule="online") for name in ("numpy", "numba"))
+    np.testing.assert_allclose(first.scores(x, y), second.scores(x, y), atol=1e-4)
+    np.testing.assert_allclose(weights_of(first), weights_of(second), atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_unlabelled_samples_get_the_same_decisions_by_the_short_way(engine, precision):
+    model = random_model() if precision == "float32" else quantise(random_model())
+    model = with_front_end(model, mean=np.float32([0.1, 0, -0.2]), scale=np.float32([1, 9, 0.5]))
+    identity = with_front_end(model, projection=np.eye(3, dtype=np.float32))  # the long way
+    x, _ = labelled_stream()
+    x[100, 1] = np.nan  # the stand-in comes from a call that took the short way
+    short, long = (
+        Decisions.join([runtime.process(part) for part in np.split(x, [1, 2, 100, 101])])
+        for runtime in (
+            Runtime(each, engine=engine, unsure_below=0.6) for each in (model, identity)
+        )
+    )
+    assert {-1} < set(short.label)
+    for column in ("sample", "label", "margin", "confidence"):
+        np.testing.assert_allclose(getattr(short, column), getattr(long, column), atol=1e-5)
+
+
+def test_the_stream_block_is_the_online_rules_block_unless_memory_is_planned():
+    x, y = labelled_stream(length=16)
+    long, plain = random_model(stream_block=16), random_model(block=16)
+    first, second = (Runtime(each, engine="numpy", rule="online") for each in (long, plain))
+    np.testing.assert_array_equal(first.scores(x, y), second.scores(x, y))
+    planned = Runtime(random_model(), engine="numpy").arena.plan.nbytes
+    assert Runtime(long, engine="numpy").arena.plan.nbytes == planned
+    fitted = fit_to(long, BOARDS["rp2040"]).model
+    assert Runtime(fitted, engine="numpy", rule="online").arena.plan.nbytes == planned
+
+
+@pytest.mark.parametrize("kind", ["rate", "delta"])
+def test_a_streams_encoder_starts_afresh_with_each_recording(kind):
+    coder, (x, _) = Encoder(kind, low=-2, high=2), labelled_stream(length=20)
+    coded = Runtime(with_front_end(random_model(), encoder=coder), engine="numpy")
+    wanted = Runtime(random_model(), engine="numpy").process(encode(coder, x)).margin
+    for cuts in ([], [1, 7, 30]):
+        margins = [coded.process(part).margin for part in np.split(x, cuts)]
+        np.testing.assert_allclose(np.concatenate(margins), wanted, atol=1e-4)
+        coded.end_recording()
+
+
+def test_a_reset_takes_off_the_drop(engine):
+    ones = np.ones(16, np.float32)
+    steady = {"weights": np.zeros((3, 16), np.float32), "bias": 0.75 * ones, "leak": ones}
+    model = with_first_layer(random_model(), **steady, threshold=ones, drop=3 * ones)
+    runtime = Runtime(model, engine=engine)
+    runtime.count_spikes()
+    runtime.scores(np.zeros((9, 3)))  # it fires at 1.5, on steps 2 and 6
+    assert runtime.spike_counts[1].tolist() == [2] * 16
+
+
+def test_frames_that_are_not_finite_and_inputs_that_must_not_be_clipped_are_refused(engine):
+    runtime = Runtime(with_front_end(random_model(), clips=False), engine=engine, rule="online")
+    before = weights_of(runtime)
+    with pytest.raises(EdgeSNNError, match="finite"):
+        runtime.scores(np.full((4, 3), np.inf), 0)
+    with pytest.raises(EdgeSNNError, match=r"2\.52 times"):
+        runtime.process(np.full((4, 3), 20), 0)
+    np.testing.assert_array_equal(weights_of(runtime), before)
+
+
+@pytest.mark.parametrize(
+    ("samples", "cached", "wanted"),
+    [
+        (1000, True, "numpy"),
+        (10**5, True, "numba"),
+        (10**5, False, "numpy"),
+        (10**8, False, "numba"),
+    ],
+)
+def test_auto_compiles_only_for_a_job_that_repays_it(samples, cached, wanted, monkeypatch):
+    monkeypatch.setattr(cache, "is_cached", lambda entry_point: cached)
+    assert Runtime(random_model(), learn="none", expected_samples=samples).engine == wanted
+
+
+def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
+    script = (
+        "import numpy; from edgesnn.runtime import engines; from edgesnn.runtime.compiled import cache;"
+        "print(cache.is_cached('has_gap'));"
+        "engines.choose_engine('numba').has_gap(numpy.ones((1, 1), 'float32'))"
+    )
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
+    runs = [
+        subprocess.run(
+            [sys.executable, "-c", script],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for _ in range(2)
+    ]
+    assert [(run.stdout, "Compiling" in run.stderr) for run in runs] == [
+        ("False\n", True),
+        ("True\n", False),
+    ]
+    assert any(tmp_path.rglob("*.nbc"))
