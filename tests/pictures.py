@@ -30,7 +30,7 @@ STACKS = {  # each layer's channels, and its convolution's options (None: dense)
     "strided": [(5, {"kernel": (3, 2), "stride": (2, 1), "padding": (0, 1)}), (9, _SAME)],
     "pooled": [(8, _SAME | {"pool": (2, 2)}), (40, _SAME | {"pool": (2, 2), "pooling": "max"})],
     "line": [(8, {"kernel": (1, 5), "stride": (1, 2), "pool": (1, 3), "b_pool": (1, 4)})],
-    "wide": [(120, _SAME | {"stride": (2, 2)}), (128, _SAME | {"b_pool": (2, 2)})],
+    "wide": [(72, _SAME | {"stride": (2, 2)}), (96, _SAME), (96, _SAME | {"b_pool": (2, 2)})],
     "residual": [
         (4, _SAME),
         (8, _SAME | {"stride": (2, 2)}),

@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from edgesnn.frontend import Framer
-from edgesnn.model import Layer, Model, Readout
+from edgesnn.model import Layer, Model, Network, Readout
 
 LANES = 2  # neuron state is kept apart for the live stream and for replays
 _SPAN_NEURONS = 2**15  # a span of more would leave the processor's cache
-_PATCH_VALUES, _LEAST_PATCHES = 2**16, 128  # what a convolution unfolds at once
+_PATCH_VALUES, _LEAST_PATCHES = 2**16, 192  # what a convolution unfolds at once
 _NARROW_CHANNELS, _SCATTERED_INPUTS = 64, 1024
-_CACHED_WEIGHTS, _TILE_ROWS, TILE_COLUMNS, _TILED_AT_ONCE = 2**17, 96, 64, 128
+TILE = 32  # rows and columns of the weights that are tabulated at once
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,15 @@ def is_narrow(layer: Layer) -> bool:
     return layer.convolution is not None and layer.channels <= _NARROW_CHANNELS
 
 
-def is_tiled(part: Layer | Readout) -> bool:
-    """Whether its weights outgrow a core's cache, and come in whole tiles."""
-    large = isinstance(part, Layer) and part.weights.size > _CACHED_WEIGHTS
-    return large and part.weights.shape[1] % TILE_COLUMNS == 0
+def tabulated(network: Network) -> list[Layer]:
+    """The wide convolutions that take plain spikes, and whose weights come in whole tiles."""
+    return [
+        layer
+        for before, layer in pairwise(network.layers)
+        if layer.convolution and not is_narrow(layer)
+        if before.outputs == before.neurons or before.geometry.pooling == "max"
+        if layer.fan_in % TILE == layer.channels % TILE == 0
+    ]
 
 
 def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[int, int]:
@@ -201,15 +207,11 @@ def _scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buff
     yield Buffer("frames", "neurons", (span, model.front_end.width), form.spike)
     yield Buffer("events", "neurons", (max(events, model.network.readout.inputs),), "uint16")
     yield Buffer("sums", "neurons", (sums,), form.total)
-    tile_rows, at_once = (
-        (_TILE_ROWS, _TILED_AT_ONCE)
-        if form.summed_values and any(map(is_tiled, layers))
-        else (0, 0)
-    )
-    yield Buffer("tiling.tile", "neurons", (tile_rows, TILE_COLUMNS), form.total)
-    yield Buffer("tiling.events", "neurons", (at_once * tile_rows,), "uint16")
-    yield Buffer("tiling.factors", "neurons", (at_once * tile_rows,), form.total)
-    yield Buffer("tiling.ends", "neurons", (at_once,), "int32")
+    tiles = max((layer.fan_in // TILE for layer in tabulated(model.network)), default=0)
+    rows = _LEAST_PATCHES if tiles else 0
+    yield Buffer("tables.sums", "neurons", (4 * TILE if tiles else 0, TILE), form.total)
+    yield Buffer("tables.patterns", "neurons", (tiles, rows), "uint32")
+    yield Buffer("tables.totals", "neurons", (rows, TILE), form.total)
     yield Buffer("patches", "neurons", (patches,), form.spike)
     yield Buffer("pre_patches", "traces", (pre_patches,), form.value, learning=True)
     yield Buffer("errors", "traces", (block, outputs), form.total, learning=True)

@@ -29,6 +29,7 @@ class Floats:
     """Each method takes a number or an array, and gives the same back."""
 
     unit = 1.0  # what one of a value stands for
+    spike: Value = np.float32(1)
 
     def encode(self, x: ArrayLike, bits: int, dtype: type, limit: int) -> Value:
         return np.asarray(x, np.float32)[()]
@@ -76,7 +77,7 @@ class Floats:
 
 
 class Integers(Floats):
-    unit = 2.0**-VALUE_BITS
+    unit, spike = 2.0**-VALUE_BITS, np.int32(1 << INPUT_BITS)
 
     def encode(self, x: ArrayLike, bits: int, dtype: type, limit: int) -> Value:
         return np.clip(np.rint(np.asarray(x, np.float64) * 2**bits), -limit, limit).astype(dtype)

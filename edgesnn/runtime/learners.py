@@ -102,11 +102,10 @@ class Rehearsing(Frozen):
         self._memory, self._live = memory, memory.runs[LIVE_RUN]
         self._stores = (memory, net.history, net.tally)
         self._pinned_memory = engine.pin(memory)
-        # Quicker to read than a record's field.
-        self._due, self._labels = net.tally["due"].data, memory.runs["label"].data
+        self._due, self._labels = net.tally["due"], memory.runs["label"]  # quicker than a field
 
     def is_idle(self) -> bool:
-        return not self._due[0] and self._labels[LIVE_RUN] < 0
+        return not self._due.item() and self._labels.item(LIVE_RUN) < 0
 
     def _learn(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
         split = self._split(labels, len(frames))

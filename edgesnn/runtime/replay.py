@@ -26,8 +26,11 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
     """
     tally, softmax = net.tally[0], net.rule.softmax
     groups = net.rule.outputs if softmax else 1
+    anchored = len(memory.anchors) if memory.anchors.shape[1] else 0
     shown = 0
     for group in range(groups):
+        if anchored <= group < len(memory.anchors) and not memory.filled[group]:
+            return  # nothing would hold this class's ground, so the replays wait for an example
         shown += memory.filled[group] > 0
     # Jitter widens a class's territory, which is fair only as far as the others are there too.
     # Those that are not there hold their ground with the full amount.
@@ -35,7 +38,7 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
 
     for _ in range(min(most, tally["due"])):
         group, newest = tally["replayed"] % groups, not softmax and tally["due"] % 2 == 0
-        filled, has_anchors = int(memory.filled[group]), group < len(memory.anchors)
+        filled, has_anchors = int(memory.filled[group]), group < anchored
         jitter = shown_jitter if filled else _FULL
         pace = (tally["due"], memory.replays) if softmax else (1, 1 if newest else _OLDER_SHARE)
         if (

@@ -10,13 +10,13 @@ Value = Any  # a number or an array, in the model's number format
 LIVE, REPLAY = 0, 1  # lanes of neuron state
 
 
-class Tiling(NamedTuple):
-    """Scratch for a product with a large matrix."""
+class Tables(NamedTuple):
+    """Scratch for `compiled/tables.py`."""
 
-    tile: np.ndarray  # [some rows, some columns] of the matrix, side by side
-    events: np.ndarray  # the tile's rows that each row of the input needs, one list after another
-    factors: np.ndarray  # and the input there
-    ends: np.ndarray  # [rows of the input], of those lists. Empty if the matrix is not tiled
+    spike: Value  # what a spike is, as an input
+    sums: np.ndarray  # [patterns of a tile's groups of rows, a tile's columns]
+    patterns: np.ndarray  # [tiles, rows of the input]: a bit for each spike
+    totals: np.ndarray  # [rows of the input, a tile's columns]; no rows if there are no tables
 
 
 class Synapses(NamedTuple):
@@ -34,7 +34,7 @@ class Synapses(NamedTuple):
     mean_scores: np.ndarray  # [outputs], whose error these synapses learn from
     events: np.ndarray  # scratch: which inputs are not silent
     sums: np.ndarray  # scratch, [some rows, width], of a product
-    tiling: Tiling
+    tables: Tables
 
 
 class Grid(NamedTuple):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.plan import FORMATS, is_narrow, is_tiled, patches_at_once
+from edgesnn.budget.plan import FORMATS, is_narrow, patches_at_once, tabulated
 from edgesnn.model import Layer, Learning, Readout
 from edgesnn.model.geometry import PADDING, Size, windows
 from edgesnn.model.network import shortcut_sites
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.encoding import noise, weight_shift
-from edgesnn.runtime.views import Grid, Memory, Net, Neurons, Rule, Synapses, Tiling
+from edgesnn.runtime.views import Grid, Memory, Net, Neurons, Rule, Synapses, Tables
 
 _NOISE_LENGTH = 2048
 # In standard deviations of a target, so that one wild label does little. The published rule has
@@ -182,9 +182,9 @@ def _synapses(
     else:
         (weights, bias), step = arena.pretrained(part), 0
     factor, step_shift, bias_shift = arena.encoding.step(step, part)
-    tiling = Tiling(*(arena[f"tiling.{name}"] for name in Tiling._fields))
-    if not is_tiled(part):
-        tiling = tiling._replace(ends=tiling.ends[:0])
+    tables = Tables(arena.encoding.spike, *(arena[f"tables.{name}"] for name in Tables._fields[1:]))
+    if part not in tabulated(arena.model.network):
+        tables = tables._replace(totals=tables.totals[:0])
     return Synapses(
         weights=np.ascontiguousarray(weights),
         bias=bias,
@@ -197,8 +197,8 @@ def _synapses(
         post=arena[f"{owner}.post"],
         mean_scores=arena[f"{owner}.mean_scores"],
         events=arena["events"],
-        sums=_as_rows(arena["sums"], len(bias))[: len(tiling.ends) or None],
-        tiling=tiling,
+        sums=_as_rows(arena["sums"], len(bias)),
+        tables=tables,
     )
 
 

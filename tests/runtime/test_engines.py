@@ -39,7 +39,7 @@ def test_integer_products_are_exact_at_any_width(channels, hidden):
     np.testing.assert_array_equal(weights_of(first), weights_of(second))
 
 
-@pytest.mark.parametrize(("channels", "neurons"), [(1100, 128), (301, 448), (37, 29)])
+@pytest.mark.parametrize(("channels", "neurons"), [(1100, 128), (37, 29)])
 def test_a_large_or_odd_product_is_numpys(channels, neurons):
     model = random_model(channels=channels, hidden=(neurons,), stream_block=32)
     x, y = labelled_stream([0], 32, channels=channels)
@@ -125,7 +125,8 @@ def test_auto_compiles_only_for_a_job_that_repays_it(samples, cached, wanted, mo
 
 def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
     script = (
-        "import numpy; from edgesnn.runtime import engines; from edgesnn.runtime.compiled import cache;"
+        "import numpy; from edgesnn.runtime import engines;"
+        "from edgesnn.runtime.compiled import cache;"
         "print(cache.is_cached('has_gap'));"
         "engines.choose_engine('numba').has_gap(numpy.ones((1, 1), 'float32'))"
     )

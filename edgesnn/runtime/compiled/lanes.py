@@ -63,6 +63,14 @@ def store(_: Any, lanes: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
+def add(_: Any, totals: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return (builder.add if isinstance(totals.dtype, types.Integer) else builder.fadd)(*values)
+
+    return totals(totals, totals), emit
+
+
+@intrinsic
 def add_product(_: Any, totals: Any, factor: Any, lanes: Any) -> Any:
     """totals + factor * lanes"""
 

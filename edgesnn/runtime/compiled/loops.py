@@ -10,13 +10,13 @@ import numpy as np
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FRAME_LIMIT
 from edgesnn.runtime import arithmetic as a
-from edgesnn.runtime.compiled.products import add_outer, add_rows, multiply, multiply_by_tiles
+from edgesnn.runtime.compiled.products import add_outer, add_rows, multiply
 from edgesnn.runtime.compiled.sites import copy_run, scatter, sum_runs
+from edgesnn.runtime.compiled.tables import try_multiply
 from edgesnn.runtime.marking import by_format, inlined
 from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
 
 _LIMIT = np.float32(FRAME_LIMIT)
-_LEAST_TILED_ROWS = 12  # fewer would not pay for the copy of a tile
 
 
 @inlined
@@ -66,9 +66,7 @@ def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) ->
     sums, bias = synapses.sums, synapses.bias
     for first in range(0, len(x), len(sums)):
         rows, drives = x[first : first + len(sums)], out[first:]
-        if _LEAST_TILED_ROWS <= len(rows) <= len(synapses.tiling.ends):
-            multiply_by_tiles(rows, synapses.weights, synapses.tiling, sums)
-        else:
+        if not try_multiply(rows, synapses.weights, synapses.tables, sums):
             multiply(rows, synapses.weights, synapses.events, sums)
         for t in range(len(rows)):
             for j in range(len(bias)):

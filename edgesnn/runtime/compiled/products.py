@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from edgesnn.budget.plan import TILE_COLUMNS
 from edgesnn.runtime.compiled import lanes
 from edgesnn.runtime.marking import inlined, kernel
-from edgesnn.runtime.views import Tiling
+
+_CACHED_BYTES = 2**18  # of a matrix, which stay in a core's own cache while they are reused
 
 
 @inlined
@@ -79,36 +79,16 @@ def _add_strips(
 
 @kernel
 def multiply(x: np.ndarray, matrix: np.ndarray, events: np.ndarray, out: np.ndarray) -> None:
-    """out = x @ matrix[:x.shape[1]]"""
-    for t in range(len(x)):
-        count = find_events(x[t], 0, x.shape[1], events)
-        add_rows(x[t], matrix, events[:count], True, out[t])
-
-
-@kernel
-def multiply_by_tiles(x: np.ndarray, matrix: np.ndarray, tiling: Tiling, out: np.ndarray) -> None:
-    """`multiply` for a matrix that outgrows the cache. Each tile is fetched once for all of x."""
-    tile, events, factors, ends = tiling.tile, tiling.events, tiling.factors, tiling.ends
-    like, width = lanes.zeros(out, TILE_COLUMNS), matrix.shape[1]
-    for first in range(0, x.shape[1], len(tile)):
-        rows, count = min(len(tile), x.shape[1] - first), 0
+    """out = x @ matrix[:x.shape[1]]. A large matrix is taken in parts, each for all rows of x."""
+    part = x.shape[1]
+    if len(x) > 1 and matrix.nbytes > _CACHED_BYTES:
+        part = max(1, _CACHED_BYTES // (64 * matrix.strides[0])) * 64
+    start = 0
+    while start < x.shape[1]:
         for t in range(len(x)):
-            part = x[t, first:]
-            ends[t] = count + find_events(part, 0, rows, events[count:])
-            for k in range(np.uintp(count), np.uintp(ends[t])):
-                factors[k] = part[events[k]]
-            count = ends[t]
-        for start in range(0, width, TILE_COLUMNS):
-            for i in range(rows):
-                lanes.store(lanes.load(like, matrix, (first + i) * width + start), tile[i], 0)
-            count = 0
-            for t in range(len(x)):
-                totals = lanes.load(like, out[t], start) if first else like
-                for k in range(np.uintp(count), np.uintp(ends[t])):
-                    row = lanes.load(like, tile, events[k] * TILE_COLUMNS)
-                    totals = lanes.add_product(totals, factors[k], row)
-                lanes.store(totals, out[t], start)
-                count = ends[t]
+            count = find_events(x[t], start, min(start + part, x.shape[1]), events)
+            add_rows(x[t], matrix, events[:count], start == 0, out[t])
+        start += part
 
 
 @kernel

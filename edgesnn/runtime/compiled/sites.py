@@ -80,7 +80,7 @@ def _sum_strips(
     while start + lanes.length(zeros) <= len(out):
         totals = zeros
         for run in runs:
-            totals = lanes.add_product(totals, 1, lanes.load(zeros, source, run * len(out) + start))
+            totals = lanes.add(totals, lanes.load(zeros, source, run * len(out) + start))
         lanes.store(totals, out, start)
         start += lanes.length(zeros)
     return start
