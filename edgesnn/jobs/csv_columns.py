@@ -47,7 +47,8 @@ def whole(numbers: np.ndarray, then: bytes = b",") -> list[np.ndarray]:
     >>> joined(whole(np.array([0, 42, 1_000_007])))
     '0,42,1000007,'
     """
-    words, table = [], _UNITS[then]
+    words: list[np.ndarray] = []
+    table = _UNITS[then]
     while True:
         higher = numbers // 1000
         words.insert(0, table.take(numbers - 1000 * np.maximum(higher - 1, 0)))

@@ -27,8 +27,8 @@ def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 
         floats = np.array(values, dtype=np.float32, order="C")
         if scale != 1:
             floats *= scale
-        if (infinite := np.isinf(floats)).any():
-            floats[infinite] = np.nan
+        if not (isinstance(values, np.ndarray) and values.dtype.kind in "biu"):
+            floats[np.isinf(floats)] = np.nan
         if missing is not None:
             floats[floats == np.float32(missing)] = np.nan
     return floats

@@ -27,7 +27,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     size, colours, in_planes = _layout(shape)
     samples_per_chunk(math.prod(shape))
     resized = picture.convert(_MODES[colours]).resize(size, Image.Resampling.BILINEAR)
-    pixels = np.atleast_3d(resized)  # [row, column, colour]
+    pixels = np.atleast_3d(np.asarray(resized))  # [row, column, colour]
     sample = as_float32(np.moveaxis(pixels, 2, 0) if in_planes else pixels, options.missing)
     return Stream(
         "",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,7 @@ from edgesnn.streams.table_head import Head
 from edgesnn.streams.text import name_key, number_in
 
 COUNTER_HEADINGS = {"id", "index", "no", "row", "sample", "seq", "unnamed:0"}
+GROUPED_NUMBER = re.compile(r"-?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,12 @@ def choose_columns(head: Head, options: ReadOptions, expected: Expected | None) 
         for position in sorted({*head.numeric, *known} - taken)
         if position in known or not _counts_rows(head, position)
     ]
+    for position in () if listed_channels else sorted(set(free) - taken - set(channels)):
+        if grouped := next(filter(GROUPED_NUMBER.fullmatch, head.column(position)), None):
+            raise Unreadable(  # or a channel would be left out as text
+                f"has {grouped} in {names[position]}. Save it with no thousands separator, "
+                "or leave that column out with --columns."
+            )
     if not channels:
         raise Unreadable(
             f"has no channel among its columns ({listed(names)}). Name them with --columns."

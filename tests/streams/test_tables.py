@@ -151,3 +151,9 @@ def test_a_stray_blank_line_does_not_split_a_gesture_but_a_short_one_ends(
 ):
     path = write("punch.csv", "x,y\n" + "".join("1,2\n" * rows + "\n" for rows in blocks))
     assert [len(each.samples) for each in read_recordings([path]).recordings] == recordings
+
+
+@pytest.mark.parametrize("number", ["1,000.5", "1.000,5"])
+def test_a_column_with_thousands_separators_is_not_left_out_as_text(write, number):
+    with pytest.raises(EdgeSNNError, match=f"has {number} in b"):
+        open_stream(write("a.csv", "a;b\n" + f"1;{number}\n" * 3))
