@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.training import processes
+from edgesnn.training import b_fitting, processes
 from edgesnn.training.architecture import build, longest_leak
 from edgesnn.training.batches import Batches
 from edgesnn.training.dataset import Dataset
@@ -35,6 +35,10 @@ class Run:
         self.steps, self.losses = recipe.steps_for(dataset), list[float]()
         self.network = build(dataset, recipe).to(self._device)
         self._batches = Batches(dataset, recipe)
+        if recipe.fit_b:
+            examples = min(dataset.examples, b_fitting.EXAMPLES)
+            batches = map(self._batch, range(math.ceil(examples / self._batches.size)))
+            b_fitting.fit_b(self.network, batches)
         self._annealing = Stages(len(recipe.compressions), self.steps, _ANNEALED_BY)
         self._rule: nn.Module = _rule(self.network, dataset, recipe)
         if processes.count() > 1:

@@ -52,7 +52,7 @@ _RESNET_20 = replace(
 )
 _VGG_9 = Recipe(
     "image",
-    layers="64c3,128c3p2,256c3,256c3p2,512c3,512c3p2,512c3,512c3g",
+    layers="64c3,128c3m2,256c3,256c3m2,512c3,512c3m2,512c3,512c3g",
     norm="weight",
     leak=0.5,
     threshold=0.6,
@@ -66,7 +66,7 @@ _VGG_9 = Recipe(
     flip=True,
     firing_weight=0.0,
 )
-_EVENT_VGG_9 = replace(_VGG_9, sensor="events", time_steps=None, batch=64)
+_EVENT_VGG_9 = replace(_VGG_9, sensor="events", time_steps=None, alpha_post=0, batch=64)
 
 PUBLISHED = {
     "mnist": Published("Xu's four convolutions, annealed", "mnist", _MNIST, 0.9881),

@@ -24,9 +24,9 @@ from edgesnn.training.rehearsal import BLOCK, rehearsal_for, with_memory_to_fit
 
 # Step sizes for a whole replay, times the mean squared length of a layer's centred input.
 _FIRST_STEP, _LATER_STEP, _READOUT_STEP, _READOUT_ONLY_STEP = 0.18, 0.2, 0.08, 1.0
+_GRID_READOUT_STEP = 2.0  # after a convolution, whose many outputs vary more independently
 _DIRECT_STEP, _REGRESSION_LAYER_SHARE = 0.1, 0.03
 _ONLINE_SHARE, _PAPER_SHARE = 0.3, 0.03  # of those, in stream order
-_CONVOLUTION_SHARE = 1.0
 _STREAM_BLOCK = 32  # frames: faster, and it costs a dense classifier no accuracy
 _WIDEST_B = 2048
 _LEAD_RANGE = (0.05, 2.0)  # a stranger's lead is not as large as a known person's can be
@@ -123,7 +123,10 @@ def _learning(
     ]
     if regression:  # B o is a coarse estimate of a target, so its errors are mostly noise
         steps = [_REGRESSION_LAYER_SHARE * step for step in steps]
-    steps.append(_READOUT_STEP / powers[-1])
+    readout, alone = _READOUT_STEP, _READOUT_STEP if regression else _READOUT_ONLY_STEP
+    if network.layers[-1].convolution and not regression:
+        readout = alone = _GRID_READOUT_STEP
+    steps.append(readout / powers[-1])
     if network.direct:
         steps.append(_DIRECT_STEP / powers[0])
     shares = {"rehearsal": 1.0, "online": _ONLINE_SHARE, "paper": _PAPER_SHARE}
@@ -135,9 +138,7 @@ def _learning(
         step_sizes={
             rule: tuple(share * step / taught for step in steps) for rule, share in shares.items()
         },
-        readout_only_step=(_READOUT_STEP if regression else _READOUT_ONLY_STEP)
-        / powers[-1]
-        / taught,
+        readout_only_step=alone / powers[-1] / taught,
         block=BLOCK,
         t_l=_frames_until_pure(dataset, rehearsal.span) if follows_stream else 0,
         gain=local_gain(dataset.outputs, [layer.b_width for layer in network.layers]),
@@ -154,7 +155,7 @@ def _load(layer: Layer, inputs: np.ndarray) -> float:
     geometry = layer.geometry
     by_site = inputs.reshape(-1, layer.input_channels)
     power = max(geometry.taps * float(by_site.var(0, np.float64).sum()), 1.0)
-    return power * geometry.sites / _CONVOLUTION_SHARE if layer.convolution else power
+    return power * geometry.sites
 
 
 def _frames_until_pure(dataset: Dataset, span: int) -> int:
