@@ -42,7 +42,13 @@ _importing = options.together(
     click.option(
         "--latency", type=options.POSITIVE, metavar="SECONDS", help="Decide continuously."
     ),
-    click.option("--largest-input", type=options.POSITIVE, help="That the graph will be given."),
+    click.option(
+        "--input-scale",
+        type=options.POSITIVE,
+        default=1.0,
+        help="Multiply samples into the graph's units.",
+    ),
+    click.option("--largest-input", type=options.POSITIVE, help="That a sample may have."),
     click.option("--spare-classes", type=click.IntRange(0, 4096), default=2, show_default=True),
     click.option("--rate", "rate_hz", type=float, metavar="HZ", help="The sample rate."),
     click.option("--dtype", metavar="TYPE", help="Of raw binary, such as int16."),

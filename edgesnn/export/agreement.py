@@ -14,12 +14,10 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import Backend, RuntimeBackend, State, zero_state
 from edgesnn.export.probes import probe_runs
 from edgesnn.model import Layer, Model, Network
-from edgesnn.runtime import Runtime
 
 _TOLERANCE, _ROUNDING = 1e-3, 1e-4
 _MOST_EXCUSED = 0.75  # of the steps; the others agree in every neuron and score
 _LEAST_AGREEMENT = 0.9
-_LEAST_FIRING = 0.25  # of the float32 layer's rate
 
 Result = tuple[np.ndarray, State]
 
@@ -32,18 +30,6 @@ def compare(model: Model, name: str, backend: Backend) -> float:
         return 1.0
     _compare_steps(model.network, name, reference, backend, runs)
     return _compare_runs(model, name, reference, backend, runs)
-
-
-def compare_firing(floats: Model, quantised: Model) -> list[dict[str, float]]:
-    """Each layer's firing rate at both precisions. Raises an error if int8 silences one."""
-    runs = probe_runs(floats)
-    before, after = _firing_rates(floats, runs), _firing_rates(quantised, runs)
-    for index in np.flatnonzero(after < _LEAST_FIRING * before):
-        raise EdgeSNNError(
-            f"Layer {index} falls silent at int8: it fires on {after[index]:.1%} of steps, against "
-            f"{before[index]:.1%} at float32. Its weights or thresholds span too wide a range."
-        )
-    return [{"float32": float(a), "int8": float(b)} for a, b in zip(before, after, strict=True)]
 
 
 def _compare_bits(
@@ -129,12 +115,3 @@ def _stirred(network: Network) -> State:
         sizes = np.tile(np.abs(layer.threshold), layer.geometry.sites)
         state[index, "membrane"][:] = rng.uniform(0, 3 * sizes)
     return state
-
-
-def _firing_rates(model: Model, runs: np.ndarray) -> np.ndarray:
-    runtime = Runtime(model, engine="numpy", learn="none")
-    runtime.count_spikes()
-    for run in runs:
-        runtime.scores(run)
-        runtime.end_recording()
-    return np.array([counts.mean() for counts in runtime.spike_counts[1:]]) / runtime.counted_frames

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import onnx
 
 from edgesnn.budget import Board, Fitted, fit_to
-from edgesnn.export.agreement import compare, compare_firing
+from edgesnn.export.agreement import compare
 from edgesnn.export.backends import onnx_backend, torch_backend
 from edgesnn.export.c_folder import check_for_c, write_c
+from edgesnn.export.firing import compare_firing
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
 from edgesnn.export.quantise import at_precision

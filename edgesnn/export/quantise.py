@@ -52,10 +52,10 @@ def equalised(network: Network) -> Network:
     return Network.from_parts(parts)
 
 
-def rescaled(layer: Layer, factors: np.ndarray) -> Layer:
+def rescaled(layer: Layer, factors: np.ndarray | float) -> Layer:
     """With each channel's potentials multiplied by its factor, which is positive."""
     arrays = {**_matrices(layer), "bias": layer.bias, **_levels(layer)}
-    return replace(layer, **{name: array * factors for name, array in arrays.items()})
+    return replace(layer, **{name: (x * factors).astype(np.float32) for name, x in arrays.items()})
 
 
 def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
@@ -71,7 +71,7 @@ def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
     share = _LEAST_SHARE if layer.convolution else _LEAST_DENSE_SHARE
     wanted = share * (largest * 2**doublings).max()
     doublings = np.maximum(doublings, np.ceil(np.log2(wanted / largest))).clip(None, most)
-    return np.float32(2**doublings)
+    return np.exp2(doublings, dtype=np.float32)
 
 
 def quantise(model: Model) -> Model:

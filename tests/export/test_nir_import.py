@@ -248,6 +248,7 @@ def test_a_shortcut_is_added_at_the_neuron_s_own_gain():
 def test_large_inputs_are_scaled_exactly_or_refused():
     graph, samples = chain([1], weight([1]), lif(v_threshold=900)), [[800], [0], [701], [700]]
     assert spike_steps(graph, samples, largest_input=800) == [2]
+    assert spike_steps(graph, np.divide(samples, 1000), input_scale=1000) == [2]
     with pytest.raises(EdgeSNNError, match=r"101 times the most.*--largest-input"):
         spike_steps(graph, samples)
 

@@ -26,6 +26,7 @@ INEXPRESSIBLE = {
     "lies beside": beside(chain([1], lif(), lif()), "twin", lif(), "in", "1"),
     "meet only at spiking": chain([1], lif(), ONE, lif(), edges=[("in", "1")]),
     "takes input from 'in'": chain([1], lif(), lif(), lif(), edges=[("in", "2")]),
+    "Input node 'in': it takes": beside(chain([1], lif()), "loop", ONE, "in", "in"),
     "shortcut has weights": beside(
         chain([2], lif(), lif()), "w", weight([1, 1], [0, 1]), "in", "1"
     ),

@@ -6,17 +6,16 @@ So B is fitted to the network's own responses, and a layer that no B agrees with
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.network import Converted
+from edgesnn.export.nir.responses import responses
 from edgesnn.export.quantise import rescaled
-from edgesnn.frontend import is_labelled
 from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
-from edgesnn.runtime import Runtime
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.settings import assemble_from, by_tap
 from edgesnn.training.trials import Outcome
@@ -28,21 +27,12 @@ _LEAST_AGREEMENT = 0.75  # of the network's own lead over chance, for B to match
 _OTHER_ORDER_LEAD = 0.3
 
 
-@dataclass(frozen=True)
-class _Responses:
-    """To crops of the samples. The lists have the frames first, and then each layer's spikes."""
-
-    scores: np.ndarray  # [time, crops, outputs]
-    means: list[np.ndarray]  # [crops, width] over the labelled steps
-    instants: list[np.ndarray]  # [crops, width] at the last of them
-
-
 def without_samples(converted: Converted, blank: Dataset) -> Model:
     """Only what is known to agree with the labels learns: the readout, and spiking outputs."""
     network, rng = _near_unit_thresholds(converted.network), np.random.default_rng(0)
     widths = [network.widths[0], *(layer.outputs for layer in network.layers)]
-    inputs = [np.float32(rng.random((_ASSUMED_ROWS, width)) < _ASSUMED_RATE) for width in widths]
-    matrices = [None] * len(network.layers)
+    inputs = [rng.random((_ASSUMED_ROWS, width)) < _ASSUMED_RATE for width in widths]
+    matrices: list[np.ndarray | None] = [None] * len(network.layers)
     if converted.spiking_output and not blank.outputs.regression:
         matrices[-1] = _one_neuron_a_class(network)
     network = _with_b(network, matrices, blank.outputs.slots)
@@ -63,7 +53,7 @@ def fitted_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, fl
     products = sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
     affordable = min(int(_MOST_PRODUCTS / products / dataset.time_steps), _MOST_CROPS)
     frames, labels = dataset.batch(max(affordable, _CROPS_PER_CLASS * len(dataset.ends)), rng)
-    seen = _responses(model, frames, labels)
+    seen = responses(model, frames, labels)
     network = _centred(network, seen.means)
     inputs = [seen.instants[0]]
     inputs += [
@@ -103,29 +93,8 @@ def _near_unit_thresholds(network: Network) -> Network:
     for layer in network.layers:
         usual = np.median(np.abs(layer.threshold)) or 1
         factor = 2 ** -np.rint(np.log2(usual))
-        layers.append(layer if layer.residual else rescaled(layer, np.float32(factor)))
+        layers.append(layer if layer.residual else rescaled(layer, factor))
     return replace(network, layers=tuple(layers))
-
-
-def _responses(model: Model, frames: np.ndarray, labels: np.ndarray) -> _Responses:
-    runtime = Runtime(model, engine="numpy", learn="none")
-    runtime.count_spikes()
-    scores = np.zeros((*frames.shape[:2], len(runtime.names)), np.float32)
-    means, instants = [], []
-    for crop in range(frames.shape[1]):
-        used = np.flatnonzero(is_labelled(labels[:, crop]))
-        counts, x = [], frames[used, crop]
-        for start, stop in ((0, used[0]), (used[0], used[-1]), (used[-1], used[-1] + 1)):
-            if start < stop:
-                scores[start:stop, crop] = runtime.scores(frames[start:stop, crop])
-            counts.append([each.astype(np.float32) for each in runtime.spike_counts[1:]])
-        runtime.end_recording()
-        layers = list(zip(*counts, strict=True))
-        means.append([x.mean(0), *((end - first) / len(x) for first, _, end in layers)])
-        instants.append([x[-1], *(end - last for _, last, end in layers)])
-    return _Responses(
-        scores, *([*map(np.stack, zip(*each, strict=True))] for each in (means, instants))
-    )
 
 
 def _averaged(spikes: np.ndarray, layer: Layer, size: Size) -> np.ndarray:
@@ -140,7 +109,8 @@ def _centred(network: Network, means: list[np.ndarray]) -> Network:
     layers = []
     for layer, spikes in zip(network.layers, means[1:], strict=True):
         own = [] if layer.recurrent is None else spikes.mean(0)
-        layers.append(replace(layer, input_mean=np.float32([*by_tap(x, layer.geometry), *own])))
+        mean = np.concatenate([by_tap(x, layer.geometry), own], dtype=np.float32)
+        layers.append(replace(layer, input_mean=mean))
         x = _averaged(spikes, layer, layer.geometry.pool).mean(0)
     direct = network.direct and replace(network.direct, input_mean=frames)
     return Network(tuple(layers), replace(network.readout, input_mean=x), direct)

@@ -17,7 +17,7 @@ from edgesnn.export.nir.fitting import fitted_to_samples, without_samples
 from edgesnn.export.nir.network import Converted, Reset, convert, input_shape
 from edgesnn.export.nir.reading import read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, matched_samples, read_samples
-from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model
+from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Network, Readout
 from edgesnn.runtime.inputs import check_choice
 from edgesnn.streams import ReadOptions, Recordings
 from edgesnn.training.dataset import Dataset, prepare
@@ -37,11 +37,12 @@ class ImportOptions:
     names: tuple[str, ...] | None = None  # of the outputs, in the graph's order
     time_steps: int | None = None  # of a recording, or for which a picture is shown
     latency: float | None = None
-    largest_input: float | None = None
+    input_scale: float = 1.0  # from the samples' units to the graph's
+    largest_input: float | None = None  # in the samples' units
     spare_classes: int = 2
 
     def __post_init__(self) -> None:
-        for flag in ("dt", "time_steps", "largest_input"):
+        for flag in ("dt", "time_steps", "input_scale", "largest_input"):
             if (value := getattr(self, flag)) is not None and not 1e-30 < value < 1e30:
                 raise EdgeSNNError(f"--{flag.replace('_', '-')} must be positive, unlike {value}.")
         check_choice("reset", self.reset or "zero", get_args(Reset))
@@ -65,7 +66,7 @@ def import_nir(
     samples: Recordings | Sequence[str | Path] = (),
     reading: ReadOptions | None = None,
 ) -> Imported:
-    """`samples` are labelled, and in the graph's own layout and units. They decide how it adapts.
+    """`samples` are labelled, and in the graph's own layout. They decide how it adapts.
 
     `reading` says how to read their files. Its `sensor` and `rate_hz` count without them, too.
     """
@@ -81,20 +82,21 @@ def import_nir(
     check_choice("sensor", sensor, SENSORS)
     if sensor == "image" and options.time_steps is None:
         raise EdgeSNNError("Say with --time-steps for how many steps the network sees a picture.")
-    scale = _input_scale(options, data)
+    scale = _frame_scale(options, data)
     with _about(source):
-        converted = convert(graph, options.dt, options.reset, scale)
+        converted = convert(graph, options.dt, options.reset, scale / options.input_scale)
 
     count = converted.network.widths[-1]
     values = options.outputs == "values" if options.outputs else _has_values(count, data)
-    steps = options.time_steps or _USUAL_STEPS
-    ones = np.ones(math.prod(shape), np.float32)
-    encoder = Encoder(steps=steps if sensor == "image" else 1)
-    front_end = FrontEnd(0 * ones, scale * ones, None, None, converted.planes, encoder, clips=False)
+    lengths = [len(each.samples) for each in data.recordings] if data else []
+    steps = options.time_steps or min([_USUAL_STEPS, *filter(None, lengths)])
     if data:
         data = matched_samples(data, shape, count, options.names, values)
     length = 1 if sensor == "image" else steps
     given = data or blank_samples(shape, count, options.names, values, length, reading)
+    ones = np.ones(math.prod(shape), np.float32)
+    encoder = Encoder(steps=steps if sensor == "image" else 1)
+    front_end = FrontEnd(0 * ones, scale * ones, None, None, converted.planes, encoder, clips=False)
     timing = _timing(converted, options, sensor, length, streams=values and not data)
     dataset = prepare(
         given, sensor, options.latency, options.spare_classes, timing=timing, front_end=front_end
@@ -123,7 +125,7 @@ def _has_values(outputs: int, data: Recordings | None) -> bool:
     return bool(data.target_names) if data else outputs == 1
 
 
-def _input_scale(options: ImportOptions, data: Recordings | None) -> float:
+def _frame_scale(options: ImportOptions, data: Recordings | None) -> float:
     """A power of two, which changes no bit of a product, that brings the inputs into frames."""
     largest = options.largest_input or (data and _HEADROOM * largest_value(data)) or FRAME_LIMIT
     return 2.0 ** math.floor(math.log2(FRAME_LIMIT / largest))
@@ -145,12 +147,13 @@ def _in_exact_units(converted: Converted, dataset: Dataset) -> tuple[Converted, 
     assert outputs.mean is not None and outputs.spread is not None
     spread = 2 ** np.rint(np.log2(outputs.spread))
     labels = (dataset.labels * outputs.spread + outputs.mean) / spread
-    readout, direct = (
-        part and replace(part, weights=part.weights / spread, bias=part.bias / spread)
-        for part in (network.readout, network.direct)
-    )
+    parts = {
+        owner: replace(part, weights=part.weights / spread, bias=part.bias / spread)
+        for owner, part in network.parts.items()
+        if isinstance(part, Readout)
+    }
     return (
-        replace(converted, network=replace(network, readout=readout, direct=direct)),
+        replace(converted, network=Network.from_parts(network.parts | parts)),
         replace(dataset, outputs=replace(outputs, mean=0 * spread, spread=spread), labels=labels),
     )
 

@@ -92,17 +92,13 @@ def extended(so_far: Linear | None, node: nir.NIRNode, planes: Planes) -> Linear
 def per_neuron(values: Any, planes: Planes) -> np.ndarray:
     """A node's parameter, with one value for each neuron."""
     values = np.asarray(values, np.float64)
-    if values.size == planes[0] and values.shape[-1:] in ((), (1,)):
-        values = values.reshape(-1, 1, 1)
-    elif values.size == math.prod(planes):
+    if values.size == math.prod(planes):
         values = values.reshape(planes)
-    elif values.size != 1:
+    elif values.size == 1 or (values.size == planes[0] and values.shape[-1] == 1):
+        values = np.broadcast_to(values.reshape(-1, 1, 1), planes)
+    else:
         raise EdgeSNNError(f"it has {values.size:,} values for {math.prod(planes):,} inputs.")
-    return (
-        np.broadcast_to(values.squeeze() if values.size == 1 else values, planes)
-        .transpose(1, 2, 0)
-        .ravel()
-    )
+    return values.transpose(1, 2, 0).ravel()
 
 
 def pool_window(node: nir.NIRNode) -> tuple[Size, Size, Size]:

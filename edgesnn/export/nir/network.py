@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import graphlib
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,8 +14,9 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.layouts import Planes
 from edgesnn.export.nir.linear import POOLS, Linear, extended, pool_window
-from edgesnn.export.nir.neurons import INTEGRATING, SPIKING, Neurons, may_be_snntorch_s, stepped
-from edgesnn.export.nir.reading import Graph, Wire
+from edgesnn.export.nir.neurons import INTEGRATING, Neurons, may_be_snntorch_s, stepped
+from edgesnn.export.nir.reading import Graph
+from edgesnn.export.nir.topology import Topology
 from edgesnn.export.quantise import rescaled
 from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.checks import MAX_SITES
@@ -28,8 +27,6 @@ from edgesnn.training.settings import b_pool_for
 # "subtract" takes the threshold off after the next step's leak, as snnTorch does by default.
 Reset = Literal["zero", "subtract", "subtract-at-once"]
 _SLOWEST_CHARGE = 100  # steps to the threshold under the largest weight, for an IF whose r is 1
-
-Route = list[str]  # nodes without neurons, one after another
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ def convert(graph: Graph, dt: float, reset: Reset | None, input_scale: float = 1
 
 
 def input_shape(graph: Graph) -> tuple[int, ...]:
-    name = _only(graph, nir.Input)
+    name = graph.only(nir.Input)
     with _blaming(graph, name):
         shape = tuple(map(int, graph.nodes[name].input_type["input"]))
         if min(shape, default=1) < 1 or math.prod(shape) > MAX_SITES:
@@ -86,12 +83,9 @@ def _blaming(graph: Graph, name: str) -> Iterator[None]:
 class _Converter:
     def __init__(self, graph: Graph, dt: float, reset: Reset, input_scale: float) -> None:
         self._graph, self._dt, self._reset, self._input_scale = graph, dt, reset, input_scale
-        self._input, self._end = _only(graph, nir.Input), _only(graph, nir.Output)
-        feeds = graph.feeds[self._end]
-        if len(feeds) == 1 and isinstance(graph.nodes[feeds[0]], INTEGRATING):
-            self._end = feeds[0]
-        self._routes = _routes(graph, self._end)
-        self._chain = _chain(graph, self._routes)  # the input, each layer, and the end
+        topology = Topology(graph)
+        self._chain, self._routes, self._takers = topology.chain, topology.routes, topology.takers
+        self._input, self._end = self._chain[0], self._chain[-1]
         self._sources: dict[str, _Source] = {}
 
     def converted(self) -> Converted:
@@ -102,15 +96,14 @@ class _Converter:
             layers.append(self._layer(place, layers[-1] if layers else None))
         if not layers:
             raise EdgeSNNError("It has no spiking neurons between its input and its output.")
-        *readouts, leak = self._readouts()
-        spiking = not (self._routes[self._end][self._chain[-2]] or readouts[1] or leak is not None)
+        readout, direct, leak = self._readouts()
+        spiking = not (self._routes[self._end][self._chain[-2]] or direct or leak is not None)
         interleaved = planes[0] if math.prod(planes[1:]) > 1 else 1
-        return Converted(Network(tuple(layers), *readouts), interleaved, spiking, leak)
+        return Converted(Network(tuple(layers), readout, direct), interleaved, spiking, leak)
 
     def _layer(self, place: int, before: Layer | None) -> Layer:
         name, previous = self._chain[place], self._chain[place - 1]
         skipped = self._chain[place - 2] if before else previous
-        self._allow(name, previous, name, skipped)
         forward, node = self._linear(previous, name), self._graph.nodes[name]
         self._sources[name] = _Source(forward.planes)
         loop = self._linear(name, name) if name in self._routes[name] else None
@@ -118,20 +111,13 @@ class _Converter:
         with _blaming(self._graph, name):
             if any(each and each.planes != forward.planes for each in (loop, shortcut)):
                 raise EdgeSNNError("its inputs are of different shapes.")
-            neurons = stepped(node, forward.planes, self._dt, subtracts=self._reset != "zero")
-            layer = _layer(forward, loop, neurons, self._reset)
+            reset = "zero" if isinstance(node, nir.Threshold) else self._reset
+            neurons = stepped(node, forward.planes, self._dt, subtracts=reset != "zero")
+            layer = _layer_of(forward, loop, neurons, reset)
             if before and shortcut:
                 layer = _closing(before, layer, shortcut.scaled(neurons.gain))
             _require_charging(node, layer, self._dt)
             return self._with_pool(name, layer)
-
-    def _takers(self, source: str) -> set[str]:
-        """The first node on each route from it."""
-        return {
-            (*routes[source], target)[0]
-            for target, routes in self._routes.items()
-            if source in routes
-        }
 
     def _with_pool(self, name: str, layer: Layer) -> Layer:
         """A layer can pool its own spikes, if they all go through one plain pool."""
@@ -149,7 +135,6 @@ class _Converter:
     def _readouts(self) -> tuple[Readout, Readout | None, float | None]:
         """Of the last spikes, and of the frames; and the leak of the integrator that they feed."""
         end, node, leak = self._end, self._graph.nodes[self._end], None
-        self._allow(end, self._chain[-2], self._input)
         sources = [name for name in (self._chain[-2], self._input) if name in self._routes[end]]
         linears = [self._linear(source, end) for source in sources]
         with _blaming(self._graph, end):
@@ -164,13 +149,6 @@ class _Converter:
                 leak = float(neurons.leak[0])
             readout, *direct = map(_readout, linears)
         return readout, direct[0] if direct else None, leak
-
-    def _allow(self, name: str, *sources: str) -> None:
-        if others := set(self._routes[name]) - set(sources):
-            raise EdgeSNNError(
-                f"{self._graph.title(name)}: it takes input from {min(others)!r}. edgesnn's layers "
-                "form one chain, with recurrence in a layer and shortcuts over one layer."
-            )
 
     def _linear(self, source: str, target: str) -> Linear:
         (planes, pool), route, linear = self._sources[source], self._routes[target][source], None
@@ -187,73 +165,20 @@ class _Converter:
         return replace(linear, weights=gain * linear.weights)
 
 
-def _only(graph: Graph, kind: type) -> str:
-    names = [name for name, node in graph.nodes.items() if isinstance(node, kind)]
-    if len(names) != 1:
-        raise EdgeSNNError(f"It has {len(names)} {kind.__name__} nodes, and edgesnn takes one.")
-    return names[0]
-
-
-def _routes(graph: Graph, end: str) -> dict[str, dict[str, Route]]:
-    """For `end` and each layer that it depends on: the route from each of its sources."""
-    found: dict[str, dict[str, Route]] = {}
-    waiting = [end]
-    while waiting:
-        if (target := waiting.pop()) not in found:
-            routes = [_route(graph, name) for name in graph.feeds[target]]
-            found[target] = dict(routes)
-            if len(found[target]) < len(routes):
-                raise EdgeSNNError(f"{graph.title(target)}: parallel branches feed it.")
-            if not (set(found[target]) - {target} or isinstance(graph.nodes[target], nir.Input)):
-                raise EdgeSNNError(f"{graph.title(target)}: nothing feeds it.")
-            waiting += found[target]
-    return found
-
-
-def _route(graph: Graph, name: str) -> tuple[str, Route]:
-    """Back from a node to the input or the neurons that feed it."""
-    passed: Route = []
-    while not isinstance(graph.nodes[name], (nir.Input, *SPIKING)):
-        if len(graph.feeds[name]) != 1 or name in passed:
-            raise EdgeSNNError(
-                f"{graph.title(name)}: it has {len(graph.feeds[name])} inputs, or feeds itself. "
-                "In edgesnn, branches and loops meet only at spiking neurons."
-            )
-        passed.append(name)
-        (name,) = graph.feeds[name]
-    return name, [n for n in passed[::-1] if not isinstance(graph.nodes[n], nir.Flatten | Wire)]
-
-
-def _chain(graph: Graph, routes: dict[str, dict[str, Route]]) -> list[str]:
-    sources = {name: set(each) - {name} for name, each in routes.items()}
-    try:
-        chain = list(graphlib.TopologicalSorter(sources).static_order())
-    except graphlib.CycleError as error:
-        raise EdgeSNNError(
-            f"{graph.title(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
-            "recurrence only within a layer."
-        ) from error
-    for previous, name in itertools.pairwise(chain):
-        if previous not in sources[name]:
-            raise EdgeSNNError(
-                f"{graph.title(name)}: it lies beside {previous!r}, and edgesnn's layers form one "
-                "chain."
-            )
-    return chain
-
-
 def _input_planes(graph: Graph, firsts: set[str]) -> Planes:
     """`firsts` are the nodes that take the input. If they are all dense, it stays flat."""
     shape, kinds = input_shape(graph), {type(node) for node in graph.nodes.values()}
     if all(isinstance(graph.nodes[name], nir.Affine | nir.Linear) for name in firsts):
         axes = 0
+    elif nir.Conv1d in kinds:
+        axes = 1
     else:
-        axes = 1 if nir.Conv1d in kinds else 2 if kinds & {nir.Conv2d, *POOLS} else len(shape[1:3])
+        axes = 2 if kinds & {nir.Conv2d, *POOLS} else len(shape[1:3])
     rows, columns = (1, 1, *(shape[-axes:] if axes else ()))[-2:]
     return math.prod(shape) // (rows * columns), rows, columns
 
 
-def _layer(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Reset) -> Layer:
+def _layer_of(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Reset) -> Layer:
     # A convolution shares its neurons' parameters between sites, and is never recurrent.
     vectors = [each for each in vars(neurons).values() if each is not None]
     forward = (forward.dense() if loop else forward.fitting(*vectors)).scaled(neurons.gain)
@@ -296,8 +221,8 @@ def _closing(first: Layer, second: Layer, shortcut: Linear) -> Layer:
         plain = np.array_equal(sites, shortcut_sites(first, second))
     if not (plain and gains.min() > 0 and np.count_nonzero(shortcut.weights) == channels):
         raise EdgeSNNError("its shortcut has weights of its own, and edgesnn's have none.")
-    second = replace(second, bias=np.float32(second.bias + shortcut.bias), residual=True)
-    return rescaled(second, np.float32(1 / gains))
+    bias = second.bias + shortcut.bias.astype(np.float32)
+    return rescaled(replace(second, bias=bias, residual=True), 1 / gains)
 
 
 def _require_charging(node: nir.NIRNode, layer: Layer, dt: float) -> None:

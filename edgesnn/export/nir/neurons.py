@@ -35,13 +35,12 @@ def stepped(node: nir.NIRNode, planes: Planes, dt: float, *, subtracts: bool = F
     def values(name: str) -> np.ndarray:
         return per_neuron(getattr(node, name, 0), planes)
 
+    zeros = per_neuron(0, planes)
     if isinstance(node, nir.Threshold):
-        zeros = per_neuron(0, planes)
         return Neurons(zeros, zeros + 1, zeros, values("threshold"))
     origin = 0 if subtracts else values("v_reset")
     threshold = values("v_threshold") - origin
     if isinstance(node, nir.IF | nir.I):
-        zeros = per_neuron(0, planes)
         return Neurons(zeros + 1, dt * values("r"), zeros, threshold)
     has_current = isinstance(node, nir.CubaLIF)
     loss, gain = _decay(values("tau_mem" if has_current else "tau"), values("r"), dt)

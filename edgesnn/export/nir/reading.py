@@ -30,6 +30,12 @@ class Graph:
     def title(self, name: str) -> str:
         return f"{type(self.nodes[name]).__name__} node {name!r}"
 
+    def only(self, kind: type) -> str:
+        names = [name for name, node in self.nodes.items() if isinstance(node, kind)]
+        if len(names) != 1:
+            raise EdgeSNNError(f"It has {len(names)} {kind.__name__} nodes, and edgesnn takes one.")
+        return names[0]
+
 
 def read_graph(source: Path | nir.NIRGraph) -> Graph:
     try:

@@ -20,8 +20,10 @@ _MOST_BLANK_VALUES = 2**27
 def read_samples(
     samples: Recordings | Sequence[str | Path], reading: ReadOptions, shape: Shape
 ) -> Recordings | None:
-    if isinstance(samples, Recordings) or not samples:
-        return samples or None
+    if isinstance(samples, Recordings):
+        return samples
+    if not samples:
+        return None
     if reading.sensor in ("events", "image") and len(shape) >= 2:
         reading = replace(reading, frame_size=Size(shape[-1], shape[-2]))
     elif reading.dtype:  # raw binary does not say how wide it is
