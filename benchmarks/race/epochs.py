@@ -7,6 +7,7 @@ learn no leaks or thresholds.
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -27,13 +28,14 @@ _RECIPE = Recipe("audio", epochs=1)
 
 
 def runners(course: Course, dataset: Dataset, threads: int) -> Iterator[Runner]:
-    frames = _RECIPE.steps_for(dataset) * _RECIPE.batch_for(dataset) * dataset.crop_frames
+    shape = dataset.crop_frames, _RECIPE.batch_for(dataset)
+    frames = _RECIPE.steps_for(dataset) * math.prod(shape)
     trained = SpikingNetwork.from_description(course.model.network)  # lends its B matrices
     clock = time.perf_counter if threads > 1 else time.process_time
     epochs = {("edgesnn", ""): partial(pretrain, dataset, _RECIPE)}
     for peer in PEERS:
         for form in ("eager", "compiled"):
-            network = cache(partial(built, course, peer, form))
+            network = cache(partial(built, course, peer, form, *shape, learns=True))
             epochs[peer, form] = partial(_peer_epoch, network, trained, dataset)
     for (who, form), epoch in epochs.items():
         label = Label(course.name, who, "pretraining", "long", form=form)

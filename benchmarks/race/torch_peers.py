@@ -30,9 +30,7 @@ def runners(course: Course) -> Iterator[Runner]:
         forms += ["tutorial"] * (course.name == MAIN and peer == "snnTorch")
         for form in forms:
             for task, make in (("inference", _inferring), ("learning", _learning)):
-                step = cache(
-                    lambda make=make, peer=peer, form=form: make(built(course, peer, form))
-                )
+                step = cache(partial(make, course, peer, form, length))
                 yield Runner(
                     Label(course.name, peer, task, call, form=form),
                     partial(_work, step, course, length),
@@ -41,19 +39,22 @@ def runners(course: Course) -> Iterator[Runner]:
                 )
 
 
-def built(course: Course, peer: str, form: str) -> nn.Module:
-    network = (Stepped if form == "tutorial" else Folded)(course.model.network, peer)
+def built(course: Course, peer: str, form: str, steps: int, batch: int, learns: bool) -> nn.Module:
+    network = (Stepped if form == "tutorial" else Folded)(course.model.network, peer).train(learns)
     if form == "compiled":
+        with torch.inference_mode(not learns):  # or the neurons' first state is compiled for too
+            network(torch.zeros(steps, batch, course.frames.shape[1]))
         network.compile(fullgraph=True, dynamic=False)
     return network
 
 
-def _inferring(network: nn.Module) -> Step:
-    network.eval()
+def _inferring(course: Course, peer: str, form: str, length: int) -> Step:
+    network = built(course, peer, form, length, batch=1, learns=False)
     return torch.inference_mode()(lambda frames, labels: network(frames))
 
 
-def _learning(network: nn.Module) -> Step:
+def _learning(course: Course, peer: str, form: str, length: int) -> Step:
+    network = built(course, peer, form, length, batch=1, learns=True)
     optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
 
     def step(frames: Tensor, labels: Tensor) -> None:
