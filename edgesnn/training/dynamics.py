@@ -21,8 +21,9 @@ from edgesnn.model.network import SURROGATE_HEIGHT
 
 Values = Any  # tensors, or arrays of float32
 Index = Any  # a slice, or a number
-_ZERO, _ONE, _HEIGHT = np.float32([0, 1, SURROGATE_HEIGHT])  # others would make Numba's floats wide
-_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+# With Python's own numbers, Numba would compute in float64.
+_ZERO, _ONE, _HEIGHT = np.float32(0), np.float32(1), np.float32(SURROGATE_HEIGHT)
+_OPTIONS: Any = {"error_model": "numpy"}  # no check for a zero divisor
 
 
 def _sigmoid(x: Values) -> Values:

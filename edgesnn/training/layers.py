@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -21,7 +21,10 @@ from edgesnn.training.settings import b_matrix_for, by_tap
 from edgesnn.training.spikes import Spike
 from edgesnn.training.synapses import Synapses, as_flat, as_planes
 
-_POOLS = {"average": functional.avg_pool2d, "max": functional.max_pool2d}
+_POOLS: dict[str, Callable[..., Tensor]] = {
+    "average": functional.avg_pool2d,
+    "max": functional.max_pool2d,
+}
 
 
 class LIFState(NamedTuple):

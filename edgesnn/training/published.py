@@ -20,7 +20,7 @@ class Published:
 
 
 _XU = Recipe(
-    "image", reset="zero", leak=0.8, threshold=0.0, norm="batch", encoder="binary", rule="anneal"
+    "image", reset="zero", leak=0.8, threshold=0.0, encoder="binary", rule="anneal"
 )
 _MNIST = replace(
     _XU,

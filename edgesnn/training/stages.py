@@ -19,8 +19,8 @@ class Stages:
         self.stage, self._last = 0, count - 1
         self._longest = last_by * steps / max(self._last, 1)
         self._window = max(_SHORTEST_WINDOW, steps // _WINDOWS)
-        self._steps = 0
-        self._begin()
+        self._steps, self._losses = 0, list[float]()
+        self._best, self._stale = math.inf, 0
 
     def observe(self, loss: float) -> None:
         self._steps += 1
@@ -34,8 +34,4 @@ class Stages:
         due = max(int(self._steps / self._longest), self.stage + (self._stale >= _PATIENCE))
         if min(due, self._last) > self.stage:
             self.stage = min(due, self._last)
-            self._begin()
-
-    def _begin(self) -> None:
-        self._losses: list[float] = []
-        self._best, self._stale = math.inf, 0
+            self._losses, self._best, self._stale = [], math.inf, 0

@@ -52,7 +52,7 @@ def picture_by_picture(data: Recordings) -> Recordings:
     pictures = [
         _cut(each, at, at + 1)
         for each in labelled
-        for at in np.flatnonzero(is_labelled(_labels(each)))
+        for at in np.flatnonzero(is_labelled(_labels(each))).tolist()
     ]
     return replace(data, recordings=pictures, marks_recordings=True)
 
