@@ -40,17 +40,15 @@ def standardise(samples: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: n
 
 def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     """float32 frames, less their drift, as the network's input."""
-    out[...] = BY_KIND[out.dtype.kind].as_input(out, frames - offset)
+    out[...] = BY_KIND[out.dtype.kind].as_input(out, frames - offset[None])
 
 
 def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
     """x @ weights + bias, in place of `out` or added to it."""
-    a = BY_KIND[out.dtype.kind]
-    if len(x) == 1:  # NumPy is slower to add a row to a matrix than to a row
-        x, out = x[0], out[0]
-    totals = a.product(x, synapses.weights[: x.shape[-1]])
-    drives = a.drive(totals, synapses.bias, synapses.weight_shift)
-    out[...] = a.added(out, drives) if adding else drives
+    a, drives = BY_KIND[out.dtype.kind], np.empty_like(out) if adding else out
+    a.drive_all(x, synapses.weights[: x.shape[1]], synapses.bias, synapses.weight_shift, drives)
+    if adding:
+        out[...] = a.added(out, drives)
 
 
 def scan(layer: Neurons, lane: int, frames: int) -> None:

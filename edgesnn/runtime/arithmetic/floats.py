@@ -47,6 +47,14 @@ def drive(total: Value, bias: Value, shift: int) -> Value:
     return total + bias
 
 
+def drive_all(
+    x: np.ndarray, matrix: np.ndarray, bias: np.ndarray, shift: int, out: np.ndarray
+) -> None:
+    """`drive` of a `product`, in place."""
+    x.dot(matrix, out)
+    out += bias[None]  # NumPy is quicker with equal shapes, which matters for a single frame
+
+
 def added(a: Value, b: Value) -> Value:
     return a + b
 
@@ -62,7 +70,9 @@ def fraction(like: Value, part: int, whole: int) -> Value:
 
 def integrate(state: Value, leak: Value, drive: Value) -> Value:
     """One step of a membrane, a synaptic current or a trace."""
-    return leak * state + drive
+    total = leak * state
+    total += drive
+    return total
 
 
 def flushed(x: Value) -> Value:

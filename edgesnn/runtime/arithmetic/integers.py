@@ -68,6 +68,12 @@ def drive(total: Value, bias: Value, shift: int) -> Value:
     return _within(_rounded((np.int64(total) << shift) + bias, BIAS_BITS - VALUE_BITS), VALUE_LIMIT)
 
 
+def drive_all(
+    x: np.ndarray, matrix: np.ndarray, bias: np.ndarray, shift: int, out: np.ndarray
+) -> None:
+    out[...] = drive(product(x, matrix), bias, shift)
+
+
 def added(a: Value, b: Value) -> Value:
     return _within(np.int64(a) + b, VALUE_LIMIT)
 
