@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.plan import FORMATS, Buffer, plan
+from edgesnn.budget.buffers import FORMATS, Buffer
+from edgesnn.budget.plan import plan
 from edgesnn.model import FrontEnd, Layer, Model
 
 Sizes = dict[str, tuple[int, int]]  # by role: bytes for inference alone, and with learning

@@ -111,7 +111,7 @@ class Net(NamedTuple):
     frames: np.ndarray  # scratch, [span, width]
     frame_counts: np.ndarray  # [width], or empty: how often each input was not zero
     history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
-    tally: np.ndarray  # [1] of plan.TALLY
+    tally: np.ndarray  # [1] of buffers.TALLY
 
 
 class Judge(NamedTuple):
@@ -146,7 +146,7 @@ class Memory(NamedTuple):
     offered: np.ndarray  # [groups]: the reservoir's count
     anchors: np.ndarray
     anchor_targets: np.ndarray
-    runs: np.ndarray  # [2] of plan.RUN: the live run, and that of a late label
+    runs: np.ndarray  # [2] of buffers.RUN: the live run, and that of a late label
     run_target: np.ndarray  # [regression targets]
     replay_targets: np.ndarray  # scratch, [block, outputs + spare]
     replay_shift: np.ndarray  # scratch, [width]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.plan import FORMATS, is_narrow, patches_at_once, tabulated
+from edgesnn.budget.buffers import FORMATS
+from edgesnn.budget.scratch import is_narrow, patches_at_once, tabulated
 from edgesnn.model import Layer, Learning, Readout
 from edgesnn.model.geometry import PADDING, Size, windows
 from edgesnn.model.network import shortcut_sites

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
     Numba watches only the file of an entry point, so the folder is named after all the sources.
     """
     package = Path(__file__).parents[2]
-    patterns = ("runtime/**/*.py", "model/*.py", "budget/plan.py", "frontend/framer.py")
+    patterns = ("runtime/**/*.py", "model/*.py", "budget/scratch.py", "frontend/framer.py")
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
     users = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"

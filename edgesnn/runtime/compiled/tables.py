@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.plan import TILE
+from edgesnn.budget.scratch import TILE
 from edgesnn.runtime.compiled import lanes
 from edgesnn.runtime.marking import inlined, kernel
 from edgesnn.runtime.views import Tables
