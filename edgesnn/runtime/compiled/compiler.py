@@ -16,6 +16,7 @@ from numba.extending import overload, register_jitable
 from edgesnn.runtime import primitives
 from edgesnn.runtime.compiled import loops
 from edgesnn.runtime.compiled.cache import cache_folder
+from edgesnn.runtime.compiled.inner import INNER_COMPILER
 from edgesnn.runtime.marking import KERNELS, VERSIONS
 
 _log = logging.getLogger("edgesnn")
@@ -25,7 +26,7 @@ _OPTIONS: Any = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # kernels never allocate, so array views need no reference counts
 }
-_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": INNER_COMPILER}
 
 
 @functools.cache
