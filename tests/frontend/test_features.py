@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edgesnn import EdgeSNNError
-from edgesnn.frontend import SENSORS, Framer, analysis_for, to_frames
+from edgesnn.frontend import Framer, analysis_for, to_frames
 from edgesnn.model import FRAME_LIMIT, FrontEnd, Signal
 
 
@@ -78,7 +78,7 @@ def test_context_stacks_the_latest_windows_oldest_first():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("span", [1, 5, 50, 10**6])
-@pytest.mark.parametrize("sensor", [name for name in SENSORS if name != "generic"])
+@pytest.mark.parametrize("sensor", ["audio", "emg", "motion", "vibration"])
 def test_silence_and_the_largest_samples_have_finite_features(sensor, span):
     signal, analysis = sensing(sensor, channels=2, span=span)
     for x in (np.zeros((analysis.window, 2)), np.resize([1e15, 3, -1e15, 3], (analysis.window, 2))):

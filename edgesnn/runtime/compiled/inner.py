@@ -13,25 +13,29 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from edgesnn.runtime.marking import KERNELS
+
 _NEWEST_TESTED = (0, 68)  # this overrides private methods, so a later Numba takes its own way
 
 
 class _Unassembled(JITCodeLibrary):
     codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_functions(self, module: Any) -> None:
-        """The entry point's library does it."""
-
-    def _optimize_final_module(self) -> None:
-        """Likewise."""
-
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
 
+class _Unoptimised(_Unassembled):
+    def _optimize_final_module(self) -> None:
+        """The entry point's library does it."""
+
+
 class _InnerCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unassembled(self.state.targetctx.codegen(), function.__name__)
+        # Loops come out faster if they have been optimised on their own first.
+        has_loops = function.__module__.startswith(__package__) and not KERNELS.get(function)
+        library = _Unassembled if has_loops else _Unoptimised
+        self.state.library = library(self.state.targetctx.codegen(), function.__name__)
         return super().compile_extra(function)
 
 
