@@ -39,10 +39,8 @@ def recipe(
         return text.show(listed, text.recipes, as_json)
     if name not in PUBLISHED:
         raise EdgeSNNError(f"There is no recipe {name!r}. Choose from {', '.join(PUBLISHED)}.")
-    published, changes = PUBLISHED[name], training_options.given(changes)
-    if changes.keys() & {"steps", "epochs"}:  # either replaces the recipe's own length
-        changes = {"steps": None, "epochs": None} | changes
-    published = replace(published, recipe=replace(published.recipe, **changes))
+    published = PUBLISHED[name]
+    published = replace(published, recipe=training_options.applied(changes, published.recipe))
 
     from edgesnn.training.reproduction import reproduce
 

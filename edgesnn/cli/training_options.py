@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,15 @@ from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
     from edgesnn.model import Model
-    from edgesnn.training import Resumable
+    from edgesnn.training import Recipe, Resumable
 
 _COUNT = click.IntRange(min=1)
+_RULES_THAT_USE = {
+    "surrogate": ("bptt", "tess"),
+    "firing_weight": ("bptt", "anneal"),
+    "alpha_post": ("tess",),
+    "t_l": ("tess",),
+}
 
 output = options.together(
     click.option("--out", type=options.PATH, default="model.pt", show_default=True),
@@ -43,8 +49,16 @@ method = options.together(
 )
 
 
-def given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}
+def applied(settings: dict[str, Any], recipe: Recipe) -> Recipe:
+    """The recipe, with the options that were given in place of its own."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if given.keys() & {"steps", "epochs"}:  # either replaces the recipe's own length
+        given = {"steps": None, "epochs": None} | given
+    recipe = replace(recipe, **given)
+    for name, rules in _RULES_THAT_USE.items():
+        if name in given and recipe.rule not in rules:
+            raise EdgeSNNError(f"--{name.replace('_', '-')} is for --rule {' or '.join(rules)}.")
+    return recipe
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def _read(data: tuple[Path, ...], settings: dict[str, Any]) -> tuple[Recordings,
 
     recordings = read_recordings(data, options.take_reading(settings))
     settings["sensor"] = settings["sensor"] or recordings.sensor
-    recipe = training.Recipe(**training_options.given(settings))
+    recipe = training_options.applied(settings, training.Recipe())
     text.warn(recordings.notes)
     if recordings.rate_hz is None and recipe.sensor != "image":
         text.warn(["No sample rate is known, so times are counted in samples. --rate gives one."])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from edgesnn.model import Convolution
 from edgesnn.training.synapses import as_planes
@@ -60,8 +61,6 @@ class OuterProducts:
         if shape := self._convolution:
             kernels = as_planes(self._weight_sum, shape.kernel)
             pre, post = as_planes(pre, shape.input_grid), as_planes(post, shape.grid)
-            kernels += torch.nn.grad.conv2d_weight(
-                pre, kernels.shape, post, shape.stride, shape.padding
-            )
+            kernels += conv2d_weight(pre, kernels.shape, post, shape.stride, shape.padding)
         else:
             self._weight_sum.addmm_(post.T, pre)

@@ -19,9 +19,7 @@ class Published:
     binning: Binning | None = None  # of events
 
 
-_XU = Recipe(
-    "image", reset="zero", leak=0.8, threshold=0.0, encoder="binary", rule="anneal"
-)
+_XU = Recipe("image", reset="zero", leak=0.8, threshold=0.0, encoder="binary", rule="anneal")
 _MNIST = replace(
     _XU,
     layers="16c3s2,32c3s2,32c3,16c3",

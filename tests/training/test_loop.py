@@ -42,7 +42,10 @@ RUNS = {
         stripes,
         replace(PICTURES, rule="anneal", encoder="binary", optimiser="sgd", learning_rate=0.05),
     ),
-    "tess": (stripes, replace(PICTURES, rule="tess", fit_b=True, optimiser="sgd", learning_rate=0.05)),
+    "tess": (
+        stripes,
+        replace(PICTURES, rule="tess", fit_b=True, optimiser="sgd", learning_rate=0.05),
+    ),
     "a stream, whose state is carried": (
         lambda: synthetic_recordings(length=30),
         replace(SMALL, hidden=(16,), latency=0.2, recurrent=True),

@@ -86,6 +86,16 @@ def test_a_line_gets_one_dimensional_convolutions():
     assert np.mean(decisions(model, as_data(bumps(1)[:30]).recordings) == LABELS[:30]) > 0.85
 
 
+def test_a_regression_on_pictures():
+    def lit(seed):  # the target is the brightness
+        levels = np.random.default_rng(seed).uniform(0, 1, (96, 1)).astype(np.float32)
+        return Recording(pictures_of(LABELS, seed=seed).reshape(96, -1) * levels, 10 * levels)
+
+    data = Recordings([lit(0)], target_names=("light",), shape=(*GRID, COLOURS))
+    runtime, new = Runtime(fit(prepared(data, QUICK), QUICK), engine="numpy"), lit(1)
+    assert np.abs(runtime.process(new.samples[:20]).values - new.labels[:20]).mean() < 1
+
+
 def test_a_byte_s_binary_digits_are_its_bits():
     x = np.random.default_rng(0).integers(256, size=(96, 4, 4), dtype=np.uint8)
     x[0, 0, :2] = 0, 255

@@ -61,6 +61,11 @@ def test_recipes_are_listed_and_an_unknown_one_is_refused():
     assert "mnist" in refusal("recipe", "alexnet")
 
 
+def test_an_option_that_the_rule_would_ignore_is_refused():
+    assert "--rule bptt or tess" in refusal("recipe", "mnist", "--surrogate", "sigmoid")
+    assert "--firing-weight" in refusal("recipe", "mnist", "--rule", "tess", "--firing-weight", 1)
+
+
 def test_a_recipe_makes_a_checkpoint_that_exports(bars):
     result = summary("recipe", "mnist", *BARS)
     assert result["test"] > 0.9 and result["widths"] == [144, 576, 288, 288, 144, 2]
