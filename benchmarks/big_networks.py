@@ -21,7 +21,7 @@ from edgesnn.training.reproduction import as_recordings
 from edgesnn.training.workflow import prepared
 
 SIZES = {  # training pictures, batch, steps
-    "vgg9-cifar10": (40, 8, 60),
+    "vgg9-cifar10": (10, 5, 75),
     "resnet20-cifar10": (400, 16, 100),
 }
 TESTED, PARTS = 30, 5
