@@ -7,6 +7,7 @@ import pytest
 import torch
 from commands import edgesnn, refusal, summary
 
+from edgesnn import load
 from edgesnn.model.bundle import checksum_of
 from edgesnn.training import Resumable, load_checkpoint
 from edgesnn.training.architecture import build
@@ -91,3 +92,12 @@ def test_an_interrupted_command_is_resumed_and_never_overwritten(bars, monkeypat
     edgesnn(*short, "--resume")
     assert checksum_of(load_checkpoint("model.pt")) == checksum_of(load_checkpoint("unbroken.pt"))
     assert not Path("model.pt.progress").exists()
+
+
+def test_the_mnist_bundle_reads_drawn_digits():
+    rows, columns = np.indices((28, 28)) - 14
+    ring = np.abs(np.hypot(rows / 9, columns / 6) - 1) < 0.18
+    stroke = (np.abs(rows) < 10) & (np.abs(columns) < 2)
+    runtime = load(Path(__file__).parents[2] / "models" / "mnist", frozen=True, engine="numpy")
+    decisions = runtime.process(255 * np.reshape([ring, stroke], (2, -1)))
+    assert [each.label for each in decisions] == ["0", "1"]
