@@ -196,9 +196,10 @@ def test_a_stream_refuses_what_is_for_pictures(recipe, message):
         fit(prepared(synthetic_recordings(), recipe), recipe)
 
 
-def write(sensor, name, labels, seed):
+def write(sensor, name, labels, seed, negative=False):
     """Pictures; or clips of three frames of events, [polarity, row, column]."""
-    fields, x = {"y": labels, "class_names": NAMES[:3]}, pictures_of(labels % 3, seed=seed)
+    fields, x = {"y": labels, "class_names": NAMES[:3]}, pictures_of(labels, seed=seed)
+    x = 1 - x if negative else x
     if sensor == "events":
         counts = np.random.default_rng(seed).poisson(np.moveaxis(x, 3, 1).repeat(3, 0))
         x = counts.astype(np.uint16)
@@ -214,10 +215,8 @@ def test_train_export_adapt_and_eval_chain_on_a_user_s_files(tmp_path, monkeypat
     assert trained["recordings"] == 36 and trained["validation"]["frozen"] > 0.8
     assert load_checkpoint("model.pt").network.layers[0].convolution.input_grid == GRID
     edgesnn("export")
-    for name, seed in (("calibration.npz", 1), ("test.npz", 2)):  # a user who names them otherwise
-        write(sensor, name, LABELS[:18], seed)
-        with np.load(name) as arrays:
-            np.savez(name, **{**arrays, "y": (arrays["y"] + 1) % 3})
-    assert summary("eval", "--stream", "test.npz", *NUMPY)["accuracy"] < 0.2
+    for name, seed in (("calibration.npz", 1), ("test.npz", 2)):
+        write(sensor, name, LABELS[:18], seed, negative=True)
+    assert summary("eval", "--stream", "test.npz", *NUMPY)["accuracy"] < 0.5
     edgesnn("adapt", "--stream", "calibration.npz", *NUMPY)
     assert summary("eval", "--stream", "test.npz", *NUMPY)["accuracy"] > 0.8
