@@ -42,7 +42,7 @@ class Run:
         self._annealing = Stages(len(recipe.compressions), self.steps, _ANNEALED_BY)
         self._rule: nn.Module = _rule(self.network, dataset, recipe)
         if processes.count() > 1:
-            self._rule = nn.parallel.DistributedDataParallel(self._rule, broadcast_buffers=False)
+            self._rule = nn.parallel.DistributedDataParallel(self._rule)
         self._optimiser = Optimiser(self.network, recipe, self.steps)
         self._carried: list[LIFState] = []
 
