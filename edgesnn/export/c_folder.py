@@ -31,6 +31,7 @@ def check_for_c(model: Model) -> None:
         f"{front_end.encoder.kind} encoder": front_end.encoder.spikes,
         "reset after the leak": any(layer.drop is not None for layer in model.network.layers),
         "check of an imported graph's input range": not front_end.clips,
+        "pauses between replays": model.rehearsal.blocks_per_replay > 1,
         "rehearsal without anchors": not model.rehearsal.anchors.size,
     }.items():
         if present:

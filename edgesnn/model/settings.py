@@ -105,13 +105,17 @@ class Rehearsal:
     replays_per_block: int  # bounds the work in a live stream
     anchor_share: float  # of the replays of a class that has examples of its own
     jitter: np.ndarray  # [width]: the spread of the noise that is added to a replay
+    blocks_per_replay: int = field(default=1, metadata=SINCE_2)  # where a replay is very long
 
     def __post_init__(self) -> None:
         require_array("jitter", self.jitter, None)
         require_array("anchors", self.anchors, None, None, None, len(self.jitter), dtype=np.int8)
         require_array("anchor_targets", self.anchor_targets, *self.anchors.shape[:2], None)
         counts = (self.slots, self.span, self.spacing, self.replays, self.replays_per_block)
-        require(min(*counts, len(self.anchors), self.rows) >= 1, "rehearsal sizes are positive")
+        require(
+            min(*counts, self.blocks_per_replay, len(self.anchors), self.rows) >= 1,
+            "rehearsal sizes are positive",
+        )
         require(self.replays * self.steps <= MAX_REPLAY_STEPS, "rehearsal is bounded")
         require(0 <= self.warm_up < self.steps, "a replay outlasts its warm-up")
 

@@ -71,7 +71,7 @@ def learn_by_rehearsal(
             if labels[t] >= 0:
                 p.copy(targets[t], memory.run_target)
                 harvest(memory, net.history, net.tally, LIVE_RUN)
-        if tally["clock"] % block == 0 and tally["due"]:
+        if tally["clock"] % (block * memory.blocks_per_replay) == 0 and tally["due"]:
             rehearse(net, memory, memory.replays_per_block)
         start = stop
 

@@ -161,4 +161,5 @@ class Memory(NamedTuple):
     warm_up: int
     replays: int
     replays_per_block: int
+    blocks_per_replay: int
     anchor_share: int  # in 256ths

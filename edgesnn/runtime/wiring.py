@@ -96,6 +96,7 @@ def wire_memory(arena: Arena, learning: Learning) -> Memory:
         warm_up=settings.warm_up,
         replays=settings.replays,
         replays_per_block=settings.replays_per_block,
+        blocks_per_replay=settings.blocks_per_replay,
         anchor_share=round(256 * settings.anchor_share),
     )
 

@@ -46,7 +46,8 @@ def rehearsal_for(
     anchors, anchor_targets = _anchors(dataset, span, rows, rng)
     slots = _SPATIAL_MEMORY // (dataset.outputs.slots * rows * front_end.width)
     replays = 200 if regression else max(300, min(3000, 60_000 // steps))
-    per_block = max(1, _REPLAY_STEPS_PER_FRAME * BLOCK // steps)
+    affordable_steps = _REPLAY_STEPS_PER_FRAME * BLOCK
+    per_block = max(1, affordable_steps // steps)
     if any(layer.convolution for layer in network.layers):
         work = steps * sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
         affordable = max(int(_CONVOLUTION_WORK / work), _LEAST_ROUNDS * dataset.outputs.slots)
@@ -62,6 +63,7 @@ def rehearsal_for(
         warm_up=warm_up,
         replays=replays,
         replays_per_block=per_block,
+        blocks_per_replay=max(1, steps // affordable_steps) if dataset.spatial else 1,
         anchor_share=0.1,
         jitter=dataset.within_spread * np.float32(_jitter(dataset)),
     )

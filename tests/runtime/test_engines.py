@@ -146,3 +146,12 @@ def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
         ("True\n", False),
     ]
     assert any(tmp_path.rglob("*.nbc"))
+
+
+def test_a_long_replay_can_be_spread_over_several_blocks():
+    model = random_model()
+    runtime = Runtime(
+        replace(model, rehearsal=replace(model.rehearsal, blocks_per_replay=5)), engine="numpy"
+    )
+    runtime.process(*labelled_stream([0], 100))
+    assert runtime.state().counters["replayed"] == 100 // (5 * model.learning.block)
