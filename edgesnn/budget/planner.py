@@ -46,11 +46,11 @@ def fit_to(model: Model, board: Board | None, precision: str | None = None) -> F
 
 
 def _concessions(model: Model) -> Iterator[tuple[tuple[int, ...], int]]:
-    """Frozen layers and the fewest slots, mildest first. The largest layer frees the most."""
+    """Frozen layers and the fewest slots, mildest first. Layers with more weights go first."""
     layers, frozen = model.network.layers, set(model.learning.frozen_layers)
     few = min(_FEW_SLOTS, model.rehearsal.slots)
     learning = [index for index in range(len(layers)) if index not in frozen]
-    for index in sorted(learning, key=lambda i: -layers[i].fan_in * layers[i].neurons):
+    for index in sorted(learning, key=lambda i: -layers[i].fan_in * layers[i].channels):
         yield tuple(sorted(frozen)), few
         frozen.add(index)
     yield tuple(sorted(frozen)), 1

@@ -47,7 +47,8 @@ def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[
 def scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buffer]:
     network, outputs = model.network, model.outputs.slots
     needs = [_needs(layer, form, span, block) for layer in network.layers]
-    needs.append((max(2 * block, outputs, network.readout.inputs), outputs, 0, 0))
+    read = max(readout.inputs for readout in (network.readout, network.direct) if readout)
+    needs.append((max(2 * block, outputs, read), outputs, 0, 0))
     events, sums, patches, pre_patches = map(max, *needs)
     yield Buffer("events", "neurons", (events,), "uint16")
     yield Buffer("sums", "neurons", (sums,), form.total)

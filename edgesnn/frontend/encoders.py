@@ -6,7 +6,7 @@ import numpy as np
 
 from edgesnn.model import Encoder
 
-_GOLDEN = (5**0.5 - 1) / 2  # spreads the inputs' phases evenly, so they do not all fire at once
+_GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1  # their multiples fill [0, 1) evenly
 
 
 def encode(
@@ -27,7 +27,8 @@ def encode(
     elif encoder.steps > 1:
         spikes = _evenly(shares, np.arange(encoder.steps)[:, None])
     else:
-        spikes = _evenly(shares, age + np.arange(len(values))[:, None, None])
+        times = age + np.arange(len(values))[:, None, None]
+        spikes = (_phases(shares) + times * _SILVER) % 1 < shares  # even if a share keeps changing
     return spikes.reshape(-1, values.shape[1]).astype(np.float32)
 
 
@@ -38,8 +39,12 @@ def _digits(shares: np.ndarray, steps: int) -> np.ndarray:
 
 def _evenly(shares: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """A spike whenever the running sum of a share passes a whole number."""
-    phases = np.arange(1, shares.shape[-1] + 1) * _GOLDEN % 1
-    return (shares * steps + phases) % 1 + shares >= 1
+    return (shares * steps + _phases(shares)) % 1 + shares >= 1
+
+
+def _phases(shares: np.ndarray) -> np.ndarray:
+    """So that the inputs do not all fire at once."""
+    return np.arange(1, shares.shape[-1] + 1) * _GOLDEN % 1
 
 
 def _crossings(now: np.ndarray, age: int, levels: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -38,8 +38,10 @@ class Convolution:
         sizes = (*self.input_grid, *self.kernel, *self.stride, *self.pool, *self.b_pool)
         require(min(sizes) >= 1 and min(self.padding) >= 0, "a convolution's sizes are positive")
         require(min(*self.output_grid, *self.b_grid) >= 1, "kernels and pools fit their grid")
-        largest = max(math.prod(self.input_grid), self.sites, *self.padding, *self.stride)
-        require(largest <= MAX_SITES, f"no grid has over {MAX_SITES:,} sites")
+        require(self.pooling in get_args(Pooling), f"{self.pooling!r} is not a kind of pooling")
+        padded = math.prod(self.input_grid[i] + 2 * self.padding[i] for i in range(2))
+        require(max(padded, *self.stride) <= MAX_SITES, f"no grid has over {MAX_SITES:,} sites")
+        require(max(padded, self.sites) * self.taps <= 64 * MAX_SITES, "the kernel is not so large")
 
     @property
     def grid(self) -> Size:

@@ -42,11 +42,18 @@ class Model:
         require((groups, targets) == expected, "anchors cover every output")
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
         require(self.look_back_frames >= self.longest_example, "the history holds an example")
+        has_rival = self.outputs.regression or outputs > 1
+        require(has_rival or not self.continuous, "a model with a latency has two classes or more")
+        self._check_steps()
+
+    def _check_steps(self) -> None:
         encoder, weights = self.front_end.encoder, self.decoding.step_weights
         if self.still:
             timeless = not (self.continuous or self.front_end.analysis or encoder.kind == "delta")
             require(timeless, "a picture is decided on alone, without a latency or a delta encoder")
             require(len(weights) in (0, encoder.steps), "the decoder has a weight for each step")
+            require(encoder.steps <= self.longest_example, "an example holds a picture's steps")
+            require(encoder.kind != "rate" or encoder.steps > 1, "a picture's rate needs steps")
         else:
             plain = encoder.steps == 1 and encoder.kind != "binary" and not weights
             require(plain, "only pictures have binary digits, several steps or step weights")

@@ -140,6 +140,9 @@ class Network:
             require(layer.outputs == following.inputs, "each layer feeds the next")
         require(not self.layers[0].residual, "a residual block has two layers")
         for first, second in pairwise(self.layers):
+            if first.convolution and second.convolution:
+                grids = first.convolution.output_grid, second.convolution.input_grid
+                require(grids[0] == grids[1], "each convolution's grid is the next one's")
             if second.residual:
                 fits = first.input_channels <= second.channels
                 sites = len(shortcut_sites(first, second))

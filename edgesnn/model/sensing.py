@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from edgesnn.model.checks import SINCE_2, require, require_array
 FRAME_STEP = 1 / 16
 FRAME_LIMIT = 127 * FRAME_STEP
 MAX_ENCODER_STEPS, MAX_BINARY_DIGITS = 1024, 24
+EncoderKind = Literal["direct", "binary", "rate", "delta"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,17 +102,18 @@ class Encoder:
 
     direct: as they are.
     binary: the binary digits of a value's place in [low, high), highest first, one a step.
-    rate: evenly spaced spikes, on a share of the steps that is the value's place in [low, high].
+    rate: evenly spread spikes, on a share of the steps that is the value's place in [low, high].
     delta: +1 or -1 when a value has crossed a multiple of `level`, upwards or downwards.
     """
 
-    kind: Literal["direct", "binary", "rate", "delta"] = "direct"
+    kind: EncoderKind = "direct"
     steps: int = 1
     low: float = 0.0
     high: float = 1.0
     level: float = 0.5
 
     def __post_init__(self) -> None:
+        require(self.kind in get_args(EncoderKind), f"{self.kind!r} is not a kind of encoder")
         most = MAX_BINARY_DIGITS if self.kind == "binary" else MAX_ENCODER_STEPS
         require(1 <= self.steps <= most, f"the {self.kind} encoder has 1 to {most} steps")
         require(self.low < self.high and self.level > 0, "an encoder's range is not empty")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgesnn.model.checks import MAX_REPLAY_STEPS, SINCE_2, require, require_array
+from edgesnn.model.checks import MAX_FAN_IN, MAX_REPLAY_STEPS, SINCE_2, require, require_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,7 @@ class Learning:
     def __post_init__(self) -> None:
         counts = (self.block, self.smoothing, 1 if self.stream_block is None else self.stream_block)
         require(min(counts) >= 1, "blocks and smoothing are positive")
+        require(2 * max(self.block, self.stream_block or 0) <= MAX_FAN_IN, "blocks are short")
         require(self.t_l >= 0, "t_l is not negative")
         require(self.alpha_post in (1, 0, -1), "alpha_post is 1, 0 or -1")
         require(0 <= self.lambda_pre < 1 and 0 <= self.lambda_post < 1, "traces decay")

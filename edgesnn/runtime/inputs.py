@@ -37,9 +37,12 @@ def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
 
 
 def as_frames(frames: ArrayLike, width: int, has_gap: Callable[..., bool]) -> np.ndarray:
-    x = np.ascontiguousarray(frames, FLOAT)
-    if x.shape[1:] != (width,) or has_gap(x):
-        raise EdgeSNNError(f"Frames are finite numbers shaped [time, {width}]; these are not.")
+    try:
+        x = np.ascontiguousarray(frames, FLOAT)
+        if x.shape[1:] != (width,) or has_gap(x):
+            raise ValueError
+    except (ValueError, TypeError):
+        raise EdgeSNNError(f"Frames are finite numbers shaped [time, {width}].") from None
     return x
 
 

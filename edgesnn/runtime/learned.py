@@ -98,13 +98,15 @@ def _shifted(front_end: FrontEnd, offset: np.ndarray) -> FrontEnd:
 def _anchored(arena: Arena, groups: int) -> Rehearsal:
     """The user's examples become the anchors of their classes, so later learning keeps them."""
     old = arena.model.rehearsal
-    count = old.anchors.shape[1]
-    anchors = np.zeros((groups, *old.anchors.shape[1:]), np.int8)
-    targets = np.zeros((groups, *old.anchor_targets.shape[1:]), np.float32)
-    anchors[: len(old.anchors)], targets[: len(old.anchors)] = old.anchors, old.anchor_targets
+    had = old.anchors.shape[1]
+    count = had or int(arena["filled"][:groups].min())  # all classes have anchors, or none does
+    anchors = np.zeros((groups, count, *old.anchors.shape[2:]), np.int8)
+    targets = np.zeros((groups, count, old.anchor_targets.shape[2]), np.float32)
+    pretrained = np.s_[: len(old.anchors), :had]
+    anchors[pretrained], targets[pretrained] = old.anchors, old.anchor_targets
     for group, filled in enumerate(arena["filled"][:groups]):
         if filled:
-            kept = round(count * old.anchor_share) if group < len(old.anchors) else 0
+            kept = round(had * old.anchor_share) if group < len(old.anchors) else 0
             slots = np.arange(count - kept) % filled
             remembered = arena.encoding.decode_targets(arena["example_targets"][group, slots])
             known = ~np.isnan(remembered).any(1)  # a bundle holds no NaN

@@ -59,7 +59,7 @@ class Online(Frozen):
         super().__init__(net, engine)
         self._encoding, self._t_l, self._shown = encoding, t_l, shown
         self._label, self._label_start = -1, 0
-        slots = len(net.readout.bias)
+        slots = self._slots
         self._one_hot = encoding.targets(np.vstack([np.eye(slots), np.full(slots, np.nan)]))
 
     def is_idle(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.frontend import Framer, Frames, LabelAligner, encode, to_frames
+from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.runtime import inputs, learned, primitives
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.decisions import UNSURE, Decisions
@@ -34,12 +35,11 @@ class Pipeline:
         engine: Engine,
         drift: Drift | None,
         marks_recordings: bool | None,
-        unsure_below: float,
     ) -> None:
         self._arena, self._engine, self._drift = arena, engine, drift
         self._model = model = arena.model
         self.framer = Framer(model.signal, model.front_end.analysis, arena.views)
-        self._timeline, self.unsure_below = Timeline(model), unsure_below
+        self._timeline, self.unsure_below = Timeline(model), 0.0
         self._aligner = LabelAligner(inputs.no_label(model.outputs))
         self._decoder: FrameDecoder | RecordingDecoder = (
             FrameDecoder(model, arena, engine)
@@ -134,6 +134,9 @@ class Pipeline:
         return self._classes(numbers, winners, confidences, margins)
 
     def _piece(self, x: np.ndarray, y: np.ndarray | None) -> list[Decisions]:
+        front_end = self._model.front_end
+        if not (front_end.clips or front_end.analysis):  # so that a refused sample changes nothing
+            to_frames(front_end, np.where(np.abs(x) <= LARGEST_SAMPLE, x, front_end.mean))
         first, frames, labels = self.framer.samples, self.framer.process(x), None
         if y is not None:
             labels = self._aligner.align(y, first, frames)

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.frontend.framer import clipped
-from edgesnn.model import FRAME_STEP, Model
+from edgesnn.model import FRAME_LIMIT, FRAME_STEP, Model
 from edgesnn.model.model import RULES
 from edgesnn.runtime import inputs, learned
 from edgesnn.runtime.arena import Arena
@@ -57,8 +56,6 @@ class Runtime:
     ) -> None:
         inputs.check_choice("learn", learn, LEARN)
         inputs.check_choice("rule", rule, RULES)
-        if not 0 <= unsure_below <= 1:
-            raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {unsure_below}.")
         self.model, self.learn, self.rule = model, learn, rule
         self.checksum, self.state_path = checksum, state_path
         self._state_file = StateFile(state_path) if state_path else None
@@ -76,7 +73,8 @@ class Runtime:
         self.arena = arena = Arena(model, self._settings.block)
         follows_drift = used_rule in ("rehearsal", "online") and can_drift(model)
         drift = Drift(model, arena) if follows_drift else None
-        self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings, unsure_below)
+        self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings)
+        self.unsure_below = unsure_below
         self._width = model.front_end.width
         self._counted_from: int | None = None
         names = model.outputs.names
@@ -89,6 +87,12 @@ class Runtime:
     @property
     def unsure_below(self) -> float:
         return self._pipeline.unsure_below
+
+    @unsure_below.setter
+    def unsure_below(self, confidence: float) -> None:
+        if not 0 <= confidence <= 1:
+            raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {confidence}.")
+        self._pipeline.unsure_below = confidence
 
     @property
     def samples(self) -> int:
@@ -119,11 +123,10 @@ class Runtime:
         It passes over the front end and makes no decisions. `labels` are by frame.
         """
         x = inputs.as_frames(frames, self._width, self._engine.has_gap)
-        learner, y = (
-            self._pipeline.learner,
-            None if labels is None else self._labels(labels, len(x)),
-        )
-        scores = learner.run(x if y is None else clipped(x), y)
+        y = None if labels is None else self._labels(labels, len(x))
+        if y is not None and np.abs(x).max(initial=0) > FRAME_LIMIT:
+            raise EdgeSNNError(f"Frames to learn from lie within ±{FRAME_LIMIT:g}; these do not.")
+        scores = self._pipeline.learner.run(x, y)
         return self.arena.encoding.decode(scores[:, : len(self.names)])
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
@@ -131,7 +134,9 @@ class Runtime:
 
         Each frame counts as a sample. An int8 model gives the same bits for them on any machine.
         """
-        width = self.model.front_end.width
+        width = self._width
+        if self.model.still:
+            raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
         if frames.dtype != np.int8 or frames.shape[1:] != (width,):
             raise EdgeSNNError(f"Frames are int8 shaped [time, {width}], not {list(frames.shape)}.")
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again

@@ -32,10 +32,11 @@ def test_a_rate_is_within_one_spike_of_the_value(values, steps):
 
 
 @given(shares, st.integers(1, 30))
-def test_a_stream_has_the_same_rate_code_however_it_is_cut(values, cut):
+def test_a_stream_has_the_right_rate_and_the_same_spikes_however_it_is_cut(values, cut):
     rows, coder = np.float32([values] * 31), Encoder("rate")
     parts = [encode(coder, rows[:cut]), encode(coder, rows[cut:], age=cut)]
-    np.testing.assert_array_equal(np.vstack(parts), encode(Encoder("rate", 31), rows[:1]))
+    np.testing.assert_array_equal(np.vstack(parts), encode(coder, rows))
+    assert np.abs(np.vstack(parts).sum(0) - 31 * np.array(values)).max() <= 3
 
 
 def test_delta_fires_at_each_crossing_and_keeps_its_place():

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from builders import weights_of
+from builders import random_model, weights_of
 from pictures import CLASSES, STACKS, STEPS, picture_model, pictures_of
 from torch.nn import functional
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.quantise import quantise
 from edgesnn.frontend import encode
+from edgesnn.model import Convolution, Decoding, Encoder, Network, Readout
 from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
 
@@ -180,3 +181,51 @@ def test_a_late_label_keeps_whole_pictures():
     np.testing.assert_array_equal(
         runtime.arena["examples"][1, 0], 16 * frames_of(model, pictures[1:2])
     )
+
+
+def test_a_regression_may_read_more_inputs_directly_than_its_convolution_does():
+    model = random_model(regression=True, channels=2000, hidden=(8,))
+    rng, dense = np.random.default_rng(0), model.network.layers[0]
+    shape = Convolution((1, 2000), (1, 4), stride=(1, 2000))
+    layer = replace(
+        dense, weights=dense.weights[:4], input_mean=np.zeros(4, "f"), convolution=shape
+    )
+    direct = Readout(np.float32(rng.normal(0, 1, (2000, 2))), np.zeros(2, "f"), dense.input_mean)
+    steps = replace(model.learning, step_sizes=dict.fromkeys(RULES, (0.0,) * 3))
+    model = replace(model, network=Network((layer,), model.network.readout, direct), learning=steps)
+    frames = np.float32(rng.normal(0, 1, (3, 2000)))
+    wanted, got = (Runtime(model, engine=name).scores(frames) for name in ("numpy", "numba"))
+    np.testing.assert_allclose(got, wanted, atol=1e-3)
+
+
+def test_a_model_without_anchors_waits_for_every_class_and_then_keeps_their_examples():
+    model = picture_model()
+    memory = model.rehearsal
+    bare = replace(
+        memory, anchors=memory.anchors[:, :0], anchor_targets=memory.anchor_targets[:, :0]
+    )
+    runtime = Runtime(replace(model, rehearsal=bare), engine="numpy")
+    before = weights_of(runtime)
+    runtime.process(pictures_of([0, 1, 0]), [0, 1, 0])
+    np.testing.assert_array_equal(weights_of(runtime), before)
+    runtime.process(pictures_of([2, 2]), 2)
+    assert (weights_of(runtime) != before).any()
+    anchors = runtime.adapted_model().rehearsal.anchors
+    np.testing.assert_array_equal(anchors, runtime.arena["examples"][:CLASSES, :1])
+
+
+@pytest.mark.parametrize(
+    ("make", "expectation"),
+    [
+        (lambda: Convolution((4, 4), (3, 3), pooling="Max"), "not a kind of pooling"),
+        (lambda: Convolution((2, 2), (3, 3)), "fit their grid"),
+        (lambda: Convolution((1, 1), (1, 1), (2**21,) * 2, (2**21,) * 2), "sites"),
+        (lambda: Encoder("poisson"), "not a kind of encoder"),
+        (lambda: replace(picture_model(), decoding=Decoding(latency=4)), "without a latency"),
+        (lambda: picture_model(step_weights=(1.0,)), "a weight for each step"),
+        (lambda: picture_model(stream_block=2**16), "blocks are short"),
+    ],
+)
+def test_what_the_loops_could_not_run_is_not_a_model(make, expectation):
+    with pytest.raises(EdgeSNNError, match=expectation):
+        make()

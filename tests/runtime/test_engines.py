@@ -104,9 +104,12 @@ def test_frames_that_are_not_finite_and_inputs_that_must_not_be_clipped_are_refu
     before = weights_of(runtime)
     with pytest.raises(EdgeSNNError, match="finite"):
         runtime.scores(np.full((4, 3), np.inf), 0)
+    with pytest.raises(EdgeSNNError, match="within"):
+        runtime.scores(np.full((4, 3), 30), 0)
     with pytest.raises(EdgeSNNError, match=r"2\.52 times"):
         runtime.process(np.full((4, 3), 20), 0)
     np.testing.assert_array_equal(weights_of(runtime), before)
+    assert runtime.process(np.full((1, 3), np.nan)).sample.tolist() == [0]
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,11 @@ def cache_folder() -> Path:
     patterns = ("runtime/**/*.py", "model/*.py", "budget/scratch.py", "frontend/framer.py")
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
-    users = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(users).expanduser() / "edgesnn" / digest
+    users = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    try:
+        return Path(users or Path.home() / ".cache", "edgesnn", digest)
+    except RuntimeError:  # a service may have no home
+        return package / "__pycache__" / digest
 
 
 def is_cached(entry_point: str) -> bool:
