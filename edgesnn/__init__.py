@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from edgesnn.runtime import UNSURE, Decision, Decisions, Runtime, load
 
 __all__ = ["UNSURE", "Decision", "Decisions", "EdgeSNNError", "Runtime", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -65,11 +65,22 @@ def adapt(
         "learn": runtime.learn,
         "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
+        "waiting_for": _waiting_for(runtime),
         "drift": float(np.sqrt(np.mean(np.square(moved)))),
         "can_drift": can_drift(runtime.model),
         "state": store.name,
         "resumed": store.resumed,
     }
+
+
+def _waiting_for(runtime: Decider) -> list[str]:
+    """The classes that have neither anchors nor examples, which holds up every replay."""
+    model = runtime.model
+    waits = runtime.rule == "rehearsal" and not model.rehearsal.anchors.size
+    if not waits or model.outputs.regression or not isinstance(runtime, Runtime):
+        return []
+    filled = runtime.arena["filled"]
+    return [name for name, count in zip(model.outputs.names, filled, strict=False) if not count]
 
 
 def _consolidate(playback: Playback) -> None:

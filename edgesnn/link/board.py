@@ -78,7 +78,7 @@ class Board:
         self._read_names()
 
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
-        x = inputs.as_samples(samples, self.model.signal.channels)
+        x = inputs.as_samples(samples, self.model.signal)
         values = runs.narrowed(x)
         self.gaps += int(np.count_nonzero(~np.isfinite(x).all(1)))
         sample_type = bytes([values.itemsize])

@@ -115,12 +115,12 @@ class Pipeline:
         classifies = not self._model.outputs.regression and front_end.only_standardises
         if not (classifies and isinstance(self._decoder, FrameDecoder)):
             return None
-        constants = map(np.ascontiguousarray, (front_end.mean, front_end.scale))
+        mean, scale = map(np.ascontiguousarray, (front_end.mean, front_end.scale))
         frames = np.empty(net.frames.shape, np.float32)
         scores = np.empty((len(frames), len(net.readout.bias)), net.readout.bias.dtype)
         judge, last_good = self._decoder.judge(len(self.names)), self._arena["last_good"]
         return self._engine.pin(
-            Express(net, judge, self._line, *constants, last_good, frames, scores)
+            Express(net, judge, self._line, mean, scale, last_good, frames, scores)
         )
 
     def _at_once(self, x: np.ndarray) -> Decisions | None:
@@ -187,7 +187,8 @@ class Pipeline:
             return Decisions(samples, self.names, values=values * outputs.spread + outputs.mean)
         confidences = np.empty_like(margins)
         self._refresh_line()
-        primitives.confide(margins, *self._line.tolist(), confidences)
+        slope, intercept = self._line.tolist()
+        primitives.confide(margins, slope, intercept, confidences)
         return self._classes(samples, winners, confidences, margins)
 
     def _refresh_line(self) -> None:

@@ -153,3 +153,12 @@ def test_labels_of_one_class_do_not_cost_it_the_others(graph, tmp_path, has_samp
     for label in range(3):
         runtime.process(UNIT * samples_of([label] * LENGTH, seed=1))
         assert runtime.end_recording().label == [label]
+
+
+def test_adapt_says_when_it_is_waiting_for_a_class(graph, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    edgesnn("export", graph, *IMPORT, "--names", ",".join(NAMES[:3]))
+    x, y = labelled_stream([0, 1])
+    np.savez("two.npz", x=x, y=y, class_names=NAMES[:3])
+    assert summary("adapt", "--stream", "two.npz", *NUMPY)["waiting_for"] == [NAMES[2]]
+    assert "no weights yet" in edgesnn("adapt", "--stream", "two.npz", *NUMPY).stdout

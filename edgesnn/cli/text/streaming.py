@@ -10,7 +10,10 @@ from edgesnn.cli.text.layout import Lines, Summary, percent, row, table
 def adapted(s: Summary) -> Lines:
     yield _saw(s)
     shown = {name: count for name, count in s["labelled_samples"].items() if count}
-    if shown:
+    if shown and s["waiting_for"]:
+        yield row("Learned", "no weights yet. The examples are kept until every class is shown")
+        yield row("Not shown", ", ".join(s["waiting_for"]))
+    elif shown:
         frozen = ", ".join(map(str, s["frozen_layers"]))
         layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
         what = layers if s["learn"] == "all" else "the readout"

@@ -33,10 +33,11 @@ _INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": INNER
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled at its first call, and from then on loaded from the cache."""
     entry: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+    config: Any = numba.config
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     with contextlib.suppress(RuntimeError):  # nowhere to write, so each run compiles
         entry.enable_caching()
-    numba.config.CACHE_DIR = users_folder
+    config.CACHE_DIR = users_folder
     return entry
 
 

@@ -86,7 +86,7 @@ def _unbox(kind: PinnedType, pinned: Any, c: Any) -> NativeValue:
 class _Fields(AttributeTemplate):
     key = PinnedType
 
-    def generic_resolve(self, kind: PinnedType, name: str) -> Any:
+    def generic_resolve(self, kind: PinnedType, name: str) -> Any:  # type: ignore[override]
         return kind.fields[name][1] if name in kind.fields else None
 
 
