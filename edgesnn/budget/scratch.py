@@ -9,7 +9,7 @@ from edgesnn.budget.buffers import Buffer, Format
 from edgesnn.model import Layer, Model, Network
 
 _SPAN_NEURONS = 2**15  # a span of more would leave the processor's cache
-_PATCH_VALUES, _LEAST_PATCHES = 2**16, 192  # what a convolution unfolds at once
+_PATCH_VALUES, _LEAST_PATCHES = 2**16, 384  # what a convolution unfolds at once
 _NARROW_CHANNELS, _SCATTERED_INPUTS = 64, 1024
 TILE = 32  # rows and columns of the weights that are tabulated at once
 

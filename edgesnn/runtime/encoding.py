@@ -23,6 +23,7 @@ from edgesnn.runtime.views import Value
 
 _NOISE_SPREAD = 148  # of `noise`
 _MOST_STEP_SHIFT = 30
+_FLOAT = np.dtype(np.float32)
 
 
 class Floats:
@@ -35,7 +36,7 @@ class Floats:
         return np.asarray(x, np.float32)[()]
 
     def decode(self, x: np.ndarray, bits: int = VALUE_BITS) -> np.ndarray:
-        return np.asarray(x, np.float32)
+        return np.asarray(x, _FLOAT)
 
     def value(self, x: ArrayLike) -> Value:
         return self.encode(x, VALUE_BITS, np.int16, VALUE_LIMIT)

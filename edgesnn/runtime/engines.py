@@ -21,13 +21,12 @@ _ENTRY_POINTS = {None: ["infer", "answer"], "rehearsal": ["learn_by_rehearsal"]}
 class Engine(NamedTuple):
     name: str
     pin: Callable[[Any], Any] = lambda record: record  # a record of `views`, as the others take it
-    infer: Callable[..., None] = passes.infer
+    infer: Callable[..., bool] = passes.infer
     learn_online: Callable[..., None] = passes.learn_online
     learn_by_rehearsal: Callable[..., None] = passes.learn_by_rehearsal
     rehearse: Callable[..., None] = replay.rehearse
     judge: Callable[..., None] = passes.judge
     answer: Callable[..., bool] = passes.answer
-    has_gap: Callable[..., bool] = passes.has_gap
 
 
 def choose_engine(name: str) -> Engine:

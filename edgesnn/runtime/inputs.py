@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,13 +36,14 @@ def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
         return x.astype(np.float32, order="C")
 
 
-def as_frames(frames: ArrayLike, width: int, has_gap: Callable[..., bool]) -> np.ndarray:
+def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
+    """The learner checks that they are finite, as it can do so sooner."""
     try:
         x = np.ascontiguousarray(frames, FLOAT)
-        if x.shape[1:] != (width,) or has_gap(x):
+        if x.ndim != 2 or x.shape[1] != width:
             raise ValueError
     except (ValueError, TypeError):
-        raise EdgeSNNError(f"Frames are finite numbers shaped [time, {width}].") from None
+        raise EdgeSNNError(f"Frames are numbers shaped [time, {width}].") from None
     return x
 
 

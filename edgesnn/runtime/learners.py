@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend.framer import may_have_gap
 from edgesnn.frontend.labels import is_labelled, run_starts
 from edgesnn.runtime import examples, tess
 from edgesnn.runtime.encoding import Floats
@@ -22,6 +23,7 @@ class Frozen:
     def __init__(self, net: Net, engine: Engine) -> None:
         self.net, self.engine = net, engine
         self.pinned, self.tally = engine.pin(net), net.tally[0]
+        self._infer = engine.infer
         self._slots, self._dtype = len(net.readout.bias), net.readout.bias.dtype
 
     def is_idle(self) -> bool:
@@ -32,13 +34,15 @@ class Frozen:
         """The scores of each frame, [time, outputs + spare]."""
         scores = np.empty((len(frames), self._slots), self._dtype)
         if self.is_idle() and (labels is None or not is_labelled(labels).any()):
-            self.engine.infer(self.pinned, frames, scores)
-        else:
+            finite = self._infer(self.pinned, frames, scores)
+        elif finite := not may_have_gap(frames):
             self._learn(frames, labels, scores)
+        if not finite:
+            raise EdgeSNNError("Frames are finite numbers, but one of these is not.")
         return scores
 
     def _learn(self, frames: np.ndarray, labels: np.ndarray | None, scores: np.ndarray) -> None:
-        self.engine.infer(self.pinned, frames, scores)
+        self._infer(self.pinned, frames, scores)
 
     def end_recording(self, last_label: np.ndarray) -> None:
         """`last_label` is one that came after the recording's last frame, or none."""

@@ -18,24 +18,32 @@ from edgesnn.runtime.views import LIVE, Express, Judge, Memory, Net
 
 @kernel
 def _advance(net: Net, frames: np.ndarray, scores: np.ndarray) -> None:
-    count, tally = len(frames), net.tally[0]
-    p.admit(frames, net.offset, net.frames[:count])
+    count = len(frames)
+    admitted = net.frames[:count]
+    p.admit(frames, net.offset, admitted)
     if len(net.history):
-        p.remember(net.frames[:count], net.history, tally["clock"])
+        p.remember(admitted, net.history, net.clock[0])
     forward(net, LIVE, count, scores)
-    tally["clock"] += count
+    net.clock[0] += count
     if len(net.frame_counts):
-        p.count_active(net.frames[:count], net.frame_counts)
+        p.count_active(admitted, net.frame_counts)
         for layer in net.layers:
             p.count_active(layer.spikes[1 : count + 1], layer.spike_counts)
             p.count_active(layer.outputs[:count], layer.output_counts)
 
 
 @kernel
-def infer(net: Net, frames: np.ndarray, scores: np.ndarray) -> None:
+def infer(net: Net, frames: np.ndarray, scores: np.ndarray) -> bool:
+    """If a frame is not finite, it does nothing and returns False."""
+    if p.has_gap(frames):
+        return False
     span = len(net.frames)
-    for start in range(0, len(frames), span):
-        _advance(net, frames[start : start + span], scores[start : start + span])
+    while len(frames) > span:
+        _advance(net, frames[:span], scores[:span])
+        frames, scores = frames[span:], scores[span:]
+    if len(frames):
+        _advance(net, frames, scores)
+    return True
 
 
 @kernel
@@ -84,11 +92,6 @@ def judge(by: Judge, scores: np.ndarray, winners: np.ndarray, margins: np.ndarra
         totals = by.totals[: stop - start]
         p.weigh(scores[start:stop], by.evidence, by.decay, by.bound, totals)
         p.rank(totals, by.unit, winners[start:stop], margins[start:stop])
-
-
-@kernel
-def has_gap(values: np.ndarray) -> bool:
-    return p.has_gap(values)
 
 
 @kernel

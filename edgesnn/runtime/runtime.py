@@ -75,7 +75,7 @@ class Runtime:
         drift = Drift(model, arena) if follows_drift else None
         self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings)
         self.unsure_below = unsure_below
-        self._width = model.front_end.width
+        self._width, self._decode = model.front_end.width, arena.encoding.decode
         self._counted_from: int | None = None
         names = model.outputs.names
         self._use(wire_net(arena, self._settings, rule, learn, len(names)), names)
@@ -122,12 +122,11 @@ class Runtime:
 
         It passes over the front end and makes no decisions. `labels` are by frame.
         """
-        x = inputs.as_frames(frames, self._width, self._engine.has_gap)
+        x = inputs.as_frames(frames, self._width)
         y = None if labels is None else self._labels(labels, len(x))
         if y is not None and np.abs(x).max(initial=0) > FRAME_LIMIT:
             raise EdgeSNNError(f"Frames to learn from lie within ±{FRAME_LIMIT:g}; these do not.")
-        scores = self._pipeline.learner.run(x, y)
-        return self.arena.encoding.decode(scores[:, : len(self.names)])
+        return self._decode(self._pipeline.learner.run(x, y)[self._used_columns])
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
         """Like `process`, past the front end and its drift: `frames` is [time, width] int8.
@@ -235,5 +234,5 @@ class Runtime:
             learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
         else:
             learner = Online(net, engine, arena.encoding, settings.t_l, arena["offered"])
-        self.names = names
+        self.names, self._used_columns = names, np.s_[:, : len(names)]
         self._pipeline.use(learner, names)

@@ -112,6 +112,7 @@ class Net(NamedTuple):
     frame_counts: np.ndarray  # [width], or empty: how often each input was not zero
     history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
     tally: np.ndarray  # [1] of buffers.TALLY
+    clock: np.ndarray  # [1]: that field of it, which NumPy reaches sooner this way
 
 
 class Judge(NamedTuple):

@@ -63,6 +63,7 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
         frame_counts=_UNCOUNTED,
         history=arena["history"] if remembers else arena["history"][:0],
         tally=arena["tally"],
+        clock=arena["tally"]["clock"],
     )
 
 

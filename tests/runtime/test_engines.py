@@ -103,7 +103,9 @@ def test_frames_that_are_not_finite_and_inputs_that_must_not_be_clipped_are_refu
     runtime = Runtime(with_front_end(random_model(), clips=False), engine=engine, rule="online")
     before = weights_of(runtime)
     with pytest.raises(EdgeSNNError, match="finite"):
-        runtime.scores(np.full((4, 3), np.inf), 0)
+        runtime.scores(np.full((4, 3), np.nan), 0)
+    with pytest.raises(EdgeSNNError, match="finite"):
+        Runtime(runtime.model, engine=engine).scores(np.full((4, 3), np.inf))
     with pytest.raises(EdgeSNNError, match="within"):
         runtime.scores(np.full((4, 3), 30), 0)
     with pytest.raises(EdgeSNNError, match=r"2\.52 times"):
@@ -130,8 +132,10 @@ def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
     script = (
         "import numpy; from edgesnn.runtime import engines;"
         "from edgesnn.runtime.compiled import cache;"
-        "print(cache.is_cached('has_gap'));"
-        "engines.choose_engine('numba').has_gap(numpy.ones((1, 1), 'float32'))"
+        "print(cache.is_cached('judge'));"
+        "from edgesnn.runtime.views import Judge; engine = engines.choose_engine('numba');"
+        "x = numpy.zeros((1, 2)); judge = engine.pin(Judge(x[0], 1.0, 1.0, 1.0, x.copy()));"
+        "engine.judge(judge, x, x[0].copy(), x[0].copy())"
     )
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
     runs = [
