@@ -11,9 +11,11 @@ from typing import Any
 from llvmlite import ir
 from numba import extending
 from numba.core import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import models, register_model
 
 intrinsic: Any = extending.intrinsic  # whose callers leave out the first parameter
+first: Any = trailing_zeros  # the first lane whose bit is set
 _INDEX = ir.IntType(32)
 
 
@@ -78,8 +80,8 @@ def add_product(_: Any, totals: Any, factor: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         before, number, vector = values
-        first = builder.insert_element(vector.type(None), number, _INDEX(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, totals.count)(None))
+        single = builder.insert_element(vector.type(None), number, _INDEX(0))
+        factors = builder.shuffle_vector(single, single, ir.VectorType(_INDEX, totals.count)(None))
         if isinstance(totals.dtype, types.Integer):
             return builder.add(before, builder.mul(factors, vector))
         fused = ("contract",)
@@ -102,6 +104,6 @@ def nonzero(_: Any, lanes: Any) -> Any:
 
 
 def _place(context: Any, builder: Any, lanes: Lanes, kind: Any, array: Any, start: Any) -> Any:
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
+    item = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes.count)
-    return builder.bitcast(first, vector.as_pointer())
+    return builder.bitcast(item, vector.as_pointer())

@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edgesnn.runtime.compiled import lanes
 from edgesnn.runtime.marking import inlined, kernel
@@ -35,7 +34,7 @@ def _find_by_lanes(
     while start + lanes.length(like) <= stop:
         bits = lanes.nonzero(lanes.load(like, factors, start))
         while bits:
-            events[np.uintp(count)] = start + trailing_zeros(bits)
+            events[np.uintp(count)] = start + lanes.first(bits)
             bits, count = bits & (bits - 1), count + 1
         start += lanes.length(like)
     return start, count
