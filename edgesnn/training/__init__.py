@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from edgesnn.training.assembly import assemble
     from edgesnn.training.checkpoint import load_checkpoint, save_checkpoint
-    from edgesnn.training.dataset import Dataset, prepare
+    from edgesnn.training.dataset import Dataset
     from edgesnn.training.layers import LIF, LIFState, SpikingNetwork
     from edgesnn.training.objective import tess_loss
+    from edgesnn.training.preparation import prepare
     from edgesnn.training.progress import Resumable
     from edgesnn.training.recipe import Recipe
     from edgesnn.training.spikes import Spike
@@ -37,7 +38,18 @@ __all__ = [
     "train",
 ]
 # Those that need no PyTorch come first.
-_MODULES = ("dataset", "recipe", "spikes", "layers", "objective", "checkpoint", "workflow")
+_MODULES = (
+    "dataset",
+    "preparation",
+    "recipe",
+    "spikes",
+    "layers",
+    "objective",
+    "assembly",
+    "checkpoint",
+    "progress",
+    "workflow",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,8 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgesnn.training import processes
-from edgesnn.training.layers import LIF, SpikingNetwork
-from edgesnn.training.synapses import as_flat, as_planes
+from edgesnn.training.layers import SpikingNetwork
 from edgesnn.training.tess import is_labelled, targets_of
 
 EXAMPLES = 5000  # are enough to fit to
@@ -58,9 +57,5 @@ def _means(network: SpikingNetwork, frames: Tensor, labels: Tensor) -> tuple[lis
         counts = [each.addcmul(new[0], labelled) for each, new in zip(counts, spikes, strict=True)]
         total, steps = total + targets.nan_to_num(), steps + labelled
     steps = steps.clamp(min=1)
-    return [_seen(*pair) / steps for pair in zip(layers, counts, strict=True)], total / steps
-
-
-def _seen(layer: LIF, spikes: Tensor) -> Tensor:
-    planes = as_planes(spikes, layer.geometry.grid)
-    return as_flat(functional.avg_pool2d(planes, layer.geometry.b_pool), spikes)
+    rates = [layer.seen_by_b(each) / steps for layer, each in zip(layers, counts, strict=True)]
+    return rates, total / steps

@@ -126,9 +126,12 @@ class LIF(nn.Module):
         """[..., neurons] to [..., outputs]."""
         return self._pool(spikes, self.geometry.pool, self.geometry.pooling)
 
+    def seen_by_b(self, spikes: Tensor) -> Tensor:
+        return self._pool(spikes, self.geometry.b_pool, "average")
+
     def local_scores(self, spikes: Tensor) -> Tensor:
         """B o, whose loss is the one that TESS descends."""
-        return self._pool(spikes, self.geometry.b_pool, "average") @ self.b_matrix.T
+        return self.seen_by_b(spikes) @ self.b_matrix.T
 
     def _pool(self, spikes: Tensor, size: tuple[int, int], pooling: str) -> Tensor:
         if size == (1, 1):

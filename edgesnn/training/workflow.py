@@ -12,7 +12,8 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training.assembly import assemble
-from edgesnn.training.dataset import Dataset, prepare
+from edgesnn.training.dataset import Dataset
+from edgesnn.training.preparation import prepare
 from edgesnn.training.pretraining import pretrain
 from edgesnn.training.progress import Resumable
 from edgesnn.training.recipe import Recipe

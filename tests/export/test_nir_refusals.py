@@ -116,6 +116,7 @@ def test_the_command_says_what_is_missing_or_out_of_place(bundle, tmp_path, monk
     assert "not found" in refusal("export", "none.nir", "--dt=1", *out)
     assert "--names has 2" in refusal("export", path, "--dt=1", "--names=a,b", *out)
     assert "--time-steps" in refusal("export", path, "--dt=1", "--sensor=image", *out)
+    assert "--rate" in refusal("export", path, "--dt=1", "--sensor=events", *out)
     assert "--reset is for a NIR graph" in refusal("export", bundle, "--reset=zero", *out)
     assert "--precision is for" in refusal(
         "export", bundle, "--format=nir", "--precision=int8", *out

@@ -20,7 +20,8 @@ from edgesnn.export.nir.samples import blank_samples, largest_value, matched_sam
 from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Network, Readout
 from edgesnn.runtime.inputs import check_choice
 from edgesnn.streams import ReadOptions, Recordings
-from edgesnn.training.dataset import Dataset, prepare
+from edgesnn.training.dataset import Dataset
+from edgesnn.training.preparation import prepare
 from edgesnn.training.timing import Timing
 
 SENSORS = ("generic", "events", "image")
@@ -82,6 +83,11 @@ def import_nir(
     check_choice("sensor", sensor, SENSORS)
     if sensor == "image" and options.time_steps is None:
         raise EdgeSNNError("Say with --time-steps for how many steps the network sees a picture.")
+    if sensor == "events" and not (data or reading.rate_hz):
+        raise EdgeSNNError(
+            "Say with --rate how many frames of events a second the network was trained on: "
+            "1000 for frames of 1 ms."
+        )
     scale = _frame_scale(options, data)
     with _about(source):
         converted = convert(graph, options.dt, options.reset, scale / options.input_scale)
