@@ -94,6 +94,7 @@ def train(data: tuple[Path, ...], out: Path, resume: bool, as_json: bool, **sett
         "recordings": sum(
             len(each.samples) if model.still else 1 for each in recordings.recordings
         ),
+        "sensor": model.signal.sensor,
         "widths": model.network.widths,
         "outputs": model.outputs.names,
         "regression": model.outputs.regression,

@@ -63,6 +63,7 @@ def adapt(
         "labelled_samples": dict(labelled),
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
+        "layers": len(runtime.model.network.layers),
         "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
         "waiting_for": _waiting_for(runtime),

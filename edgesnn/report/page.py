@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgesnn.jobs.wording import counted
 from edgesnn.model import Model
 from edgesnn.report import charts, costs
 from edgesnn.report.raster import MOST_NEURONS
@@ -21,7 +22,8 @@ def write_report(path: Path, findings: Findings) -> None:
     title = escape(f"edgesnn {'adapt' if 'learn' in summary else 'eval'}: {summary['stream']}")
     seconds = f" ({summary['seconds']:,.1f} s)" if summary["seconds"] else ""
     facts = (
-        f"{summary['samples']:,} samples{seconds}, {summary['decisions']:,} decisions. "
+        f"{counted(summary['samples'], 'sample')}{seconds}, "
+        f"{counted(summary['decisions'], 'decision')}. "
         f"Network {' → '.join(map(str, network.widths))}, on the {summary['engine']} engine."
     )
     body = [

@@ -25,6 +25,13 @@ def test_a_picture_model_decides_once_a_sample_and_learns():
     assert "Teach pictures with" in refusal("calibrate", *source)
 
 
+def test_one_picture_is_spoken_of_in_the_singular():
+    write_model("model", picture_model())
+    np.savez("a.npz", x=pictures_of(LABELS[:1]), y=LABELS[:1], class_names=NAMES[:3])
+    said = edgesnn("adapt", "--stream", "a.npz", *NUMPY).stdout
+    assert "1 sample, 1 decision\n" in said and "from 1 labelled sample of 1 class\n" in said
+
+
 def test_pictures_in_another_range_are_refused_until_they_are_scaled():
     write_model("model", picture_model())
     np.save("a.npy", np.uint8(255 * pictures_of(LABELS[:3])))

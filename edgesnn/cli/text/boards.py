@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from edgesnn.cli.text.layout import Lines, Summary, counts_by_name, kib, row
+from edgesnn.jobs.wording import counted
 
 
 def recorded(s: Summary) -> Lines:
     seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
     gaps = f", {s['gaps']:,} with a gap" if s["gaps"] else ""
-    yield row("Recorded", f"{s['samples']:,} samples{seconds} of {s['channels']} channels{gaps}")
+    samples, channels = counted(s["samples"], "sample"), counted(s["channels"], "channel")
+    yield row("Recorded", f"{samples}{seconds} of {channels}{gaps}")
     yield row("Labelled", counts_by_name(s["labelled_samples"]) or "none")
     yield row("Saved", s["out"])
 

@@ -35,7 +35,8 @@ def graph_written(s: Summary) -> Lines:
 
 def _imported(s: Summary) -> Lines:
     yield row("Imported", f"{s['graph']}, with a step of {s['dt']:g} and --reset {s['reset']}")
-    yield row("Takes", f"inputs up to ±{s['largest_input']:g} (--largest-input)")
+    kind = {"image": "pictures", "events": "frames of events"}.get(s["sensor"], "a plain stream")
+    yield row("Takes", f"{kind} (--sensor), up to ±{s['largest_input']:g} (--largest-input)")
     if s["regression"] and s["latency"] is not None:
         yield row("Gives", "its outputs as values, at each step")
     else:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from edgesnn.cli.text.layout import Lines, Summary, decision_times, row, table, widths
 from edgesnn.cli.text.memory import memory_plan
+from edgesnn.jobs.wording import counted
 from edgesnn.report import costs
 
 _VALUE_BYTES = 4  # the rules are compared at float32
@@ -27,13 +28,14 @@ def described(s: Summary) -> Lines:
         yield from map(row, (f"Layer {index}", ""), lines)
     spare = f"; {s['spare_classes']} spare" if s["spare_classes"] else ""
     yield row("Targets" if s["regression"] else "Classes", ", ".join(s["outputs"]) + spare)
-    yield row("Decides", _on_pictures(s) if s["sensor"] == "image" else decision_times(s))
+    yield row("Decides", decision_times(s) + _on_scores(s) * (s["sensor"] == "image"))
     each = "" if s["regression"] else " a class"
-    yield row("Remembers", f"{s['examples_per_class']} examples{each}")
-    yield row("Look-back", f"{s['look_back']:g} {s['time_unit']}, for labels that come late")
+    yield row("Remembers", f"{counted(s['examples_per_class'], 'example')}{each}")
+    unit = "sample" if (s["look_back"], s["time_unit"]) == (1, "samples") else s["time_unit"]
+    yield row("Look-back", f"{s['look_back']:g} {unit}, for labels that come late")
     if state := s["state"]:
-        examples = sum(state["examples"].values())
-        yield row("State", f"{state['path']}: {examples} examples, {state['replays']:,} replays")
+        examples = counted(sum(state["examples"].values()), "example")
+        yield row("State", f"{state['path']}: {examples}, {counted(state['replays'], 'replay')}")
     else:
         yield row("State", "none: the model is as pretrained")
     yield from memory_plan(s)
@@ -43,7 +45,8 @@ def described(s: Summary) -> Lines:
 
 
 def _sensing(s: Summary) -> Lines:
-    sample = f"samples of {_size(s['shape'])}" if s["shape"] else f"{s['channels']} channels of"
+    channels = counted(s["channels"], "channel")
+    sample = f"samples of {_size(s['shape'])}" if s["shape"] else f"{channels} of"
     rate = f" at {s['rate_hz']:g} Hz" if s["rate_hz"] else " at an unknown rate"
     still = s["sensor"] == "image"
     yield row("Signal", f"{s['sensor']}, {sample} {s['dtype']}{'' if still else rate}")
@@ -51,8 +54,12 @@ def _sensing(s: Summary) -> Lines:
         yield row("", ", ".join(s["channel_names"]))
     if still:
         yield row("Frames", f"{s['encoder']['steps']} for each picture")
+    elif s["window"] == 1:
+        yield row("Frames", "one for each sample")
     else:
-        yield row("Frames", f"one every {s['hop']} samples, from windows of {s['window']}")
+        yield row(
+            "Frames", f"one every {counted(s['hop'], 'sample')}, from windows of {s['window']}"
+        )
     if still or s["encoder"]["kind"] != "direct":
         yield row("Encoder", _ENCODERS[s["encoder"]["kind"]].format(**s["encoder"]))
 
@@ -62,7 +69,7 @@ def _convolution(layer: Summary) -> str:
     facts = [f"{_size(shape['kernel'])} convolution"]
     facts += [f"stride {_size(shape['stride'])}"] * (max(shape["stride"]) > 1)
     facts += [f"padding {_size(shape['padding'])}"] * any(shape["padding"])
-    facts.append(f"{layer['channels']} channels of {_size(shape['grid'])}")
+    facts.append(f"{counted(layer['channels'], 'channel')} of {_size(shape['grid'])}")
     facts += [f"{shape['pooling']} pool {_size(shape['pool'])}"] * (max(shape["pool"]) > 1)
     return ", ".join(facts)
 
@@ -73,18 +80,21 @@ def _neurons(layer: Summary, *, frozen: bool) -> str:
     shape = layer["convolution"]
     merged = bool(shape) and shape["pooling"] == "max" and max(shape["pool"]) > 1
     facts = [f"reset: {layer['reset']}", *extras, f"leak {layer['mean_leak']:.2f}"]
-    facts += [f"threshold {layer['mean_threshold']:.2f}", f"firing {layer['firing_rate']:.0%}"]
-    return ", ".join(facts) + " after the pool" * merged
+    facts.append(f"threshold {layer['mean_threshold']:.2f}")
+    if layer["firing_rate"]:  # unknown for a graph that was imported without samples
+        facts.append(f"firing {layer['firing_rate']:.0%}" + " after the pool" * merged)
+    return ", ".join(facts)
 
 
-def _on_pictures(s: Summary) -> str:
+def _on_scores(s: Summary) -> str:
     weights = ", ".join(f"{weight:.2f}" for weight in s["step_weights"])
     weighted = f", with steps weighted {weights}" if weights else ""
-    return f"for each picture, on its mean scores{weighted}"
+    return f", on its mean scores{weighted}"
 
 
 def _learning(learning: Summary) -> Lines:
-    header = [f"To learn {learning['steps']:,} steps", "as in the paper: bytes", "operations"]
+    title = f"To learn {counted(learning['steps'], 'step')}"
+    header = [title, "as in the paper: bytes", "operations"]
     body = [
         [rule, *_count(cost["paper"]), *_count(cost["full"])]
         for rule, cost in learning["rules"].items()
@@ -101,7 +111,7 @@ def _count(count: Summary) -> list[str]:
 def _measured(stream: Summary) -> Lines:
     stopped = f", until {stream['interrupted']}" if stream["interrupted"] else ""
     yield ""
-    yield row("Measured", f"{stream['samples']:,} samples of {stream['stream']}{stopped}")
+    yield row("Measured", f"{counted(stream['samples'], 'sample')} of {stream['stream']}{stopped}")
     yield ""
     yield from table(*costs.table(stream["costs"]))
     yield ""

@@ -35,6 +35,8 @@ def table(header: list[str], body: list[list[str]]) -> Lines:
 
 
 def decision_times(s: Summary) -> str:
+    if s["sensor"] == "image":
+        return "for each picture"
     if s["latency"] is None:
         return "at the end of each recording"
     return f"continuously, with a latency of {s['latency']:g} {s['time_unit']}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 from edgesnn.cli.text.layout import Lines, Summary, percent, row, table
+from edgesnn.jobs.wording import counted
 
 
 def adapted(s: Summary) -> Lines:
@@ -16,13 +17,12 @@ def adapted(s: Summary) -> Lines:
     elif shown:
         frozen = ", ".join(map(str, s["frozen_layers"]))
         layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
-        what = layers if s["learn"] == "all" else "the readout"
-        kind = "classes" if "accuracy" in s else "targets"
+        any_learns = s["learn"] == "all" and len(s["frozen_layers"]) < s["layers"]
+        what = layers if any_learns else "the readout"
+        kinds = counted(len(shown), "class" if "accuracy" in s else "target")
         count = sum(shown.values()) if "accuracy" in s else max(shown.values())
-        late = f" ({s['late_labels']} labels came late)" if s["late_labels"] else ""
-        yield row(
-            "Learned", f"{what}, from {count:,} labelled samples of {len(shown)} {kind}{late}"
-        )
+        late = f" ({counted(s['late_labels'], 'label')} came late)" if s["late_labels"] else ""
+        yield row("Learned", f"{what}, from {counted(count, 'labelled sample')} of {kinds}{late}")
         if missing := [name for name in s["labelled_samples"] if name not in shown]:
             yield row("Not shown", ", ".join(missing))
         yield from _scores(s, " before each update")
@@ -86,7 +86,7 @@ def demonstrated(s: Summary) -> Lines:
 
 def benched(s: Summary) -> Lines:
     rate = f"at {s['rate_hz']:g} Hz" if s["rate_hz"] else "at an unknown rate; --rate gives one"
-    yield row("Sensor", f"{s['channels']} channels {rate}")
+    yield row("Sensor", f"{counted(s['channels'], 'channel')} {rate}")
     yield row("Engine", f"{s['engine']}, fed chunks of {s['chunk_samples']:,}")
     for mode in ("inferring", "learning"):
         speed = s[mode]
@@ -113,7 +113,8 @@ def _before_and_after(before: Summary, after: Summary) -> Lines:
 def _saw(s: Summary) -> str:
     seconds = f" ({s['seconds']:,.1f} s)" if s["seconds"] else ""
     stopped = f", until {s['interrupted']}" if s["interrupted"] else ""
-    return row("Saw", f"{s['samples']:,} samples{seconds}, {s['decisions']:,} decisions{stopped}")
+    samples, decisions = counted(s["samples"], "sample"), counted(s["decisions"], "decision")
+    return row("Saw", f"{samples}{seconds}, {decisions}{stopped}")
 
 
 def _scores(s: Summary, when: str = "") -> Lines:
@@ -124,15 +125,19 @@ def _scores(s: Summary, when: str = "") -> Lines:
         settled = ""
         if s["settled_accuracy"] not in (None, s["accuracy"]):
             settled = f"; {percent(s['settled_accuracy'])} once settled after a change"
-        scored = f"{percent(s['accuracy'])} of {s['scored_decisions']:,} decisions"
+        scored = f"{percent(s['accuracy'])} of {counted(s['scored_decisions'], 'decision')}"
         yield row("Accuracy", scored + when + settled)
     if s.get("unsure"):
-        yield row("Unsure", f"{s['unsure']:,} decisions, which count as wrong")
+        yield row("Unsure", f"{counted(s['unsure'], 'decision')}, counted as wrong")
 
 
 def _speed(s: Summary) -> str:
     if s["times_real_time"]:
-        speed = f"{s['times_real_time']:,.{0 if s['times_real_time'] > 10 else 1}f} times real time"
+        speed = f"{_rounded(s['times_real_time'])} times real time"
     else:
-        speed = f"{s['samples'] / max(s['busy_seconds'], 1e-9):,.0f} samples a second"
+        speed = f"{_rounded(s['samples'] / max(s['busy_seconds'], 1e-9))} samples a second"
     return row("Speed", f"{speed}, on the {s['engine']}" + " engine" * ("line" not in s))
+
+
+def _rounded(speed: float) -> str:
+    return f"{speed:,.{0 if speed > 10 else 1}f}"

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from edgesnn.cli.text.layout import Lines, Summary, decision_times, percent, row, table, widths
+from edgesnn.jobs.wording import counted
 
 
 def trained(s: Summary) -> Lines:
-    yield row("Trained", f"{widths(s)} on {s['recordings']:,} recordings")
+    data = counted(s["recordings"], "picture" if s["sensor"] == "image" else "recording")
+    yield row("Trained", f"{widths(s)} on {data}")
     yield row("Decides", decision_times(s))
     if v := s["validation"]:
-        who = f"{len(v['subjects'])} left-out subjects" if v["subjects"] else "held-back data"
+        who = counted(len(v["subjects"]), "left-out subject") if v["subjects"] else "held-back data"
         figure = _figure(s)
         what = "error in standard deviations" if s["regression"] else "accuracy"
         yield row("Validation", f"{what} on {who}: {figure(v['frozen'])} frozen,")
