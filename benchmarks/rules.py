@@ -17,8 +17,8 @@ from people import print_table
 from edgesnn.frontend import to_frames
 from edgesnn.training import public_sets
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import SpikingNetwork
 from edgesnn.training.loop import Run
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.public_sets import Samples
 from edgesnn.training.recipe import Recipe
 from edgesnn.training.reproduction import as_recordings

@@ -17,7 +17,7 @@ from torch import nn
 
 from edgesnn.training import Dataset, Recipe, SpikingNetwork, tess_loss
 from edgesnn.training.batches import Batches
-from edgesnn.training.layers import Activity
+from edgesnn.training.network import Activity
 from edgesnn.training.pretraining import pretrain
 from race.courses import Course
 from race.stopwatch import Label, Runner, Work

@@ -26,7 +26,7 @@ def fit_to(model: Model, board: Board | None, precision: str | None = None) -> F
 
     `precision` is the one to plan for, and by default the model's own.
     """
-    if board:  # a longer block would need more than the memory that was planned
+    if board and model.learning.stream_block:  # it would take more than the memory planned
         model = replace(model, learning=replace(model.learning, stream_block=None))
     whole = fit_report(model, board, precision)
     if board is None or whole.shortfall is None:
@@ -93,4 +93,4 @@ def _ways_out(model: Model, smallest: Model, board: Board, precision: str) -> It
         yield f"--budget {-(-least // KIB)}KiB, or {-(-whole // KIB)}KiB to give nothing up"
     elif roomy := [other for other in BOARDS.values() if _fits(model, other, precision)]:
         yield f"--board {min(roomy, key=lambda other: other.ram).name}"
-    yield "a smaller model, from `train --hidden` or with fewer channels or classes"
+    yield "a smaller model, from `train --hidden` or `--layers`, or with fewer channels or classes"

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from edgesnn.training.assembly import assemble
     from edgesnn.training.checkpoint import load_checkpoint, save_checkpoint
     from edgesnn.training.dataset import Dataset
-    from edgesnn.training.layers import LIF, LIFState, SpikingNetwork
+    from edgesnn.training.layers import LIF, LIFState
+    from edgesnn.training.network import SpikingNetwork
     from edgesnn.training.objective import tess_loss
     from edgesnn.training.preparation import prepare
     from edgesnn.training.progress import Resumable
@@ -44,6 +45,7 @@ _MODULES = (
     "recipe",
     "spikes",
     "layers",
+    "network",
     "objective",
     "assembly",
     "checkpoint",

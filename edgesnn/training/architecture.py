@@ -22,8 +22,9 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Convolution
 from edgesnn.model.geometry import Size
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import LIF, SpikingNetwork
+from edgesnn.training.layers import LIF
 from edgesnn.training.layout import Layout, layout_of
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.recipe import Recipe
 from edgesnn.training.settings import b_pool_for
 

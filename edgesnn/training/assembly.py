@@ -7,7 +7,7 @@ import torch
 
 from edgesnn.model import Model
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import SpikingNetwork
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.settings import assemble_from
 
 _LEAST_CROPS, _MOST_CROPS, _MOST_SPIKES = 8, 512, 1 << 25

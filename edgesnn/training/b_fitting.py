@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgesnn.training import processes
-from edgesnn.training.layers import SpikingNetwork
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.tess import is_labelled, targets_of
 
 EXAMPLES = 5000  # are enough to fit to

@@ -14,7 +14,8 @@ from edgesnn.training import b_fitting, processes
 from edgesnn.training.architecture import build, longest_leak
 from edgesnn.training.batches import Batches
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import LIFState, SpikingNetwork
+from edgesnn.training.layers import LIFState
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.objective import Objective
 from edgesnn.training.optimiser import Optimiser
 from edgesnn.training.recipe import Recipe

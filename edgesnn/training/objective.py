@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from edgesnn.training import processes
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import Activity, SpikingNetwork
+from edgesnn.training.network import Activity, SpikingNetwork
 from edgesnn.training.recipe import FIRING_WEIGHT, LOCAL_WEIGHT
 from edgesnn.training.settings import local_gain
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 
-from edgesnn.training.layers import SpikingNetwork
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.recipe import Recipe
 from edgesnn.training.stages import Stages
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import torch
 
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.layers import SpikingNetwork
 from edgesnn.training.loop import Run
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.progress import ProgressFile, Resumable
 from edgesnn.training.recipe import Recipe
 

@@ -12,7 +12,7 @@ from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training import public_sets
 from edgesnn.training.dataset import frames_of
-from edgesnn.training.layers import SpikingNetwork
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.processes import device
 from edgesnn.training.progress import Resumable
 from edgesnn.training.published import SPOKEN_DIGITS, Published

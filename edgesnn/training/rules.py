@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from edgesnn.training.layers import LIFState, SpikingNetwork
+from edgesnn.training.layers import LIFState
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.objective import Objective
 
 

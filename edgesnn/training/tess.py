@@ -23,7 +23,8 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Convolution, Learning
 from edgesnn.model.geometry import windows
 from edgesnn.training import processes
-from edgesnn.training.layers import LIF, LIFState, SpikingNetwork
+from edgesnn.training.layers import LIF, LIFState
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.objective import Objective
 from edgesnn.training.outer_products import OuterProducts
 from edgesnn.training.rules import Rule

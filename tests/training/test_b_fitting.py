@@ -9,8 +9,8 @@ from pictures import CLASSES, picture_model, pictures_of
 from torch.nn.functional import cross_entropy
 
 from edgesnn.training.b_fitting import fit_b
-from edgesnn.training.layers import SpikingNetwork
 from edgesnn.training.loop import Run
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.public_sets import Samples
 from edgesnn.training.recipe import Recipe
 from edgesnn.training.reproduction import as_recordings

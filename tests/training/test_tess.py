@@ -16,7 +16,8 @@ from edgesnn import EdgeSNNError
 from edgesnn.frontend import encode
 from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
-from edgesnn.training.layers import LIF, SpikingNetwork
+from edgesnn.training.layers import LIF
+from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.objective import Objective
 from edgesnn.training.outer_products import OuterProducts
 from edgesnn.training.tess import Tess
