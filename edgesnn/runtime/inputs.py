@@ -77,7 +77,7 @@ def as_labels(labels: ArrayLike, count: int, outputs: Outputs, classes: int) -> 
     if y.size and not -1 <= y.min() <= y.max() < classes:
         unknown = y.max() if y.max() >= classes else y.min()
         raise EdgeSNNError(f"Unknown label {unknown}: classes are 0 to {classes - 1}, or -1.")
-    return np.broadcast_to(y, count).astype(np.int32)
+    return np.full(count, y, np.int32)
 
 
 def _as_targets(y: np.ndarray, count: int, outputs: Outputs) -> np.ndarray:

@@ -80,6 +80,9 @@ class Online(Frozen):
 
     def _settled(self, labels: np.ndarray) -> np.ndarray:
         """Without the first t_l frames after each change of class."""
+        is_settled = self.tally["clock"] - self._label_start >= self._t_l
+        if is_settled and not np.count_nonzero(labels != self._label):  # as in most short calls
+            return labels
         at = np.flatnonzero(labels >= 0)
         if not len(at):
             return labels
