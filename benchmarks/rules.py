@@ -35,7 +35,7 @@ BPTT = Recipe(
     firing_weight=0,
     device="cpu",
 )
-TESS = replace(BPTT, rule="tess", fit_b=True)
+TESS = replace(BPTT, rule="tess", learn_b=True)
 RATES = (0.003, 0.01, 0.03)
 VALIDATION = 3000  # training pictures that no run learns from
 MEMORY_STEPS = (2, 8, 32, 128)
@@ -50,7 +50,7 @@ class Task:
 
 TASKS = {
     "mnist": Task("16c5s2p2,32c3", 57_000, 1),
-    "cifar10": Task("32c5s2p2,64c3p2", 2_500, 24),
+    "cifar10": Task("32c5s2p2,64c3p2", 47_000, 3),
 }
 
 
@@ -97,10 +97,10 @@ def compare(name: str, task: Task, path: Path | None) -> None:
     bptt, tess = search(BPTT), search(TESS)
     results = {
         "BPTT": bptt,
-        "TESS": tess,
+        "TESS, square waves": search(replace(TESS, learn_b=False)),
+        "TESS, learned B": tess,
         "TESS, α_post 0": trained(dataset, replace(tess.recipe, alpha_post=0), held),
         "TESS, α_post -1": trained(dataset, replace(tess.recipe, alpha_post=-1), held),
-        "TESS, square waves": trained(dataset, replace(tess.recipe, fit_b=False), held),
         "The readout alone": trained(dataset, bptt.recipe, held, frozen=True),
     }
     rows = {
@@ -129,7 +129,11 @@ def peak_mib(recipe: Recipe) -> float:
 
 def memory() -> None:
     peak_mib(replace(BPTT, layers="16c3s8"))  # loads the libraries, so that they do not count
-    rules = {"BPTT": BPTT, "TESS": replace(TESS, fit_b=False), "TESS, with the fit of B": TESS}
+    rules = {
+        "BPTT": BPTT,
+        "TESS, square waves": replace(TESS, learn_b=False),
+        "TESS, learned B": TESS,
+    }
     rows = {}
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as fresh_processes:
         for title, recipe in rules.items():

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -52,10 +53,10 @@ def _on_threads(threads: int, epoch: Work, frames: int) -> Work:
 
 
 def _peer_epoch(made: Callable[[], nn.Module], trained: SpikingNetwork, dataset: Dataset) -> None:
-    network, batches = made(), Batches(dataset, _RECIPE)
+    network, batches, rng = made(), Batches(dataset, _RECIPE), np.random.default_rng(0)
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3, fused=True)
     for step in range(_RECIPE.steps_for(dataset)):
-        frames, labels = batches.draw(step)
+        frames, labels = batches.draw(step, rng)
         loss = tess_loss(trained, Activity(*network(frames), []), labels, dataset)
         optimiser.zero_grad()
         loss.backward()

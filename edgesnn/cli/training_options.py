@@ -38,7 +38,7 @@ method = options.together(
     ),
     click.option("--alpha-post", type=click.IntRange(-1, 1), help="For the tess rule."),
     click.option("--t-l", type=click.IntRange(min=0), help="Steps from which tess learns nothing."),
-    click.option("--fit-b", is_flag=True, default=None, help="Fit B to the untrained network."),
+    click.option("--learn-b", is_flag=True, default=None, help="Train the signs of B too."),
     click.option("--steps", type=_COUNT, help="Optimiser steps."),
     click.option("--epochs", type=options.POSITIVE, help="Passes over the data, in their place."),
     click.option("--batch", type=_COUNT, help="Examples in a step, of all processes together."),

@@ -21,6 +21,7 @@ import torch
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Convolution
 from edgesnn.model.geometry import Size
+from edgesnn.training.b_learning import learn_b
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import LIF
 from edgesnn.training.layout import Layout, layout_of
@@ -39,8 +40,7 @@ _DENSE = (128, 128)
 _LARGEST_LAST_GRID = 8
 
 
-def build(dataset: Dataset, recipe: Recipe) -> SpikingNetwork:
-    """The same recipe always gives the same network."""
+def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> SpikingNetwork:
     outputs, encoder = dataset.outputs, dataset.front_end.encoder
     decoder = (
         encoder.kind == "binary" if recipe.temporal_decoder is None else recipe.temporal_decoder
@@ -55,8 +55,9 @@ def build(dataset: Dataset, recipe: Recipe) -> SpikingNetwork:
             direct=outputs.regression,
             decoder_steps=encoder.steps if decoder else 0,
         )
-    rng = np.random.default_rng(recipe.seed)
     for layer in network.layers:
+        if recipe.learn_b:
+            learn_b(layer)
         if layer.leak.requires_grad:  # time constants from one frame to the longest allowed
             rates = np.geomspace(1, -math.log(longest_leak(dataset)), len(layer.leak))
             layer.leak.data[:] = torch.from_numpy(np.exp(-rng.permutation(rates)))

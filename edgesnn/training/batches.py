@@ -13,12 +13,8 @@ from edgesnn.training.dataset import Dataset
 from edgesnn.training.layout import layout_of
 from edgesnn.training.recipe import Recipe
 
-_STEP, _EPOCH = 1, 2  # keep their seeds apart
-
 
 class Batches:
-    """A step's batch follows from the seed and the step's number alone."""
-
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         if (recipe.shift or recipe.flip) and not dataset.spatial:
             raise EdgeSNNError("--shift and --flip are for --sensor image or events.")
@@ -27,10 +23,9 @@ class Batches:
         self._dataset, self._recipe = dataset, recipe
         self._epoch, self._order = -1, np.empty(0, int)
 
-    def draw(self, step: int) -> tuple[Tensor, Tensor]:
+    def draw(self, step: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Frames [time, share, width], and their labels."""
         dataset, recipe = self._dataset, self._recipe
-        rng = np.random.default_rng([recipe.seed, _STEP, step])
         if dataset.spatial:
             frames, labels = dataset.crops(self._in_turn(step), rng)
             frames = moved(frames, layout_of(dataset.signal), recipe.shift, recipe.flip, rng)
@@ -47,7 +42,7 @@ class Batches:
         each = max(sum(map(len, ends)) // len(ends), self.size)
         epoch, place = divmod(step, each * len(ends) // self.size)
         if epoch != self._epoch:
-            rng = np.random.default_rng([self._recipe.seed, _EPOCH, epoch])
+            rng = np.random.default_rng([self._recipe.seed, 1 + epoch])  # the same on resuming
             balanced = [np.resize(rng.permutation(at), each) for at in ends]
             self._epoch, self._order = epoch, rng.permutation(np.concatenate(balanced))
         return self._order[place * self.size : (place + 1) * self.size]

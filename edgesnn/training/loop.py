@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.training import b_fitting, processes
+from edgesnn.training import processes
 from edgesnn.training.architecture import build, longest_leak
 from edgesnn.training.batches import Batches
 from edgesnn.training.dataset import Dataset
@@ -34,12 +35,9 @@ class Run:
         self._dataset, self._recipe = dataset, recipe
         self._device = processes.device(recipe.device)
         self.steps, self.losses = recipe.steps_for(dataset), list[float]()
-        self.network = build(dataset, recipe).to(self._device)
+        self._rng = np.random.default_rng(recipe.seed)
+        self.network = build(dataset, recipe, self._rng).to(self._device)
         self._batches = Batches(dataset, recipe)
-        if recipe.fit_b:
-            examples = min(dataset.examples, b_fitting.EXAMPLES)
-            batches = map(self._batch, range(math.ceil(examples / self._batches.size)))
-            b_fitting.fit_b(self.network, batches)
         self._annealing = Stages(len(recipe.compressions), self.steps, _ANNEALED_BY)
         self._rule: nn.Module = _rule(self.network, dataset, recipe)
         if processes.count() > 1:
@@ -78,6 +76,7 @@ class Run:
         return {
             "network": self.network.state_dict(),
             "optimiser": self._optimiser.state_dict(),
+            "rng": self._rng.bit_generator.state,
             "losses": torch.tensor(self.losses, dtype=torch.float64),
             "carried": [[processes.gathered(part) for part in layer] for layer in self._carried],
         }
@@ -87,13 +86,14 @@ class Run:
         for loss in saved["losses"].tolist():  # the schedules follow from the losses
             self._observe(loss)
         self._optimiser.load_state_dict(saved["optimiser"])
+        self._rng.bit_generator.state = saved["rng"]
         self._carried = [
             LIFState(*(part[self._batches.share].to(self._device) for part in layer))
             for layer in saved["carried"]
         ]
 
     def _batch(self, step: int) -> list[Tensor]:
-        return [part.to(self._device) for part in self._batches.draw(step)]
+        return [part.to(self._device) for part in self._batches.draw(step, self._rng)]
 
     def _observe(self, loss: float) -> None:
         self.losses.append(loss)

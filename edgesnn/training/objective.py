@@ -35,7 +35,7 @@ class Objective:
         firing_weight = self.firing_weight * (1 if classes else 0.1)
         local_labels = labels.amax(0, keepdim=True) if classes else labels
         for layer, spikes in zip(network.layers, activity.spikes, strict=True):
-            loss = loss + firing_weight * spikes.mean()
+            loss = loss + spikes.sum() * (firing_weight / spikes.numel())  # `mean` is slower
             if classes:  # only the mean counts, and B is cheaper to apply after it
                 spikes = _mean(spikes, (labels >= 0)[..., None])[None]
             local = self.task(self.gain * layer.local_scores(spikes)[..., :outputs], local_labels)

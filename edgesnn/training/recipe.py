@@ -49,7 +49,7 @@ class Recipe:
     compressions: tuple[float, ...] = (2, 4, 6, 9, 20)  # of the soft spikes, as annealing goes on
     alpha_post: float = 1.0  # for the tess rule
     t_l: int = 0  # likewise: the first steps of an example, which teach no layer
-    fit_b: bool = False  # to the untrained network, in place of square waves
+    learn_b: bool = False  # with each layer's own loss; by default B stays square waves
     local_weight: float = LOCAL_WEIGHT
     firing_weight: float = FIRING_WEIGHT
 

@@ -95,10 +95,10 @@ class _Learner:
         ]
         if layer.recurrent:
             self._products.append(OuterProducts(layer.recurrent.weight, decay=decay))
+        self._b = layer.b_matrix[: rule.network.readout.out_features]
+        self._b_products = OuterProducts(self._b) if self._b.requires_grad else None
         self._threshold = layer.per_neuron(layer.threshold)
-        self._windows = torch.from_numpy(_window_of_each_site(layer.geometry)).to(
-            layer.b_matrix.device
-        )
+        self._windows = torch.from_numpy(_window_of_each_site(layer.geometry)).to(self._b.device)
         self._steady = steady
         self._steady_drive: Tensor | None = None
         self._h: Tensor | None = None  # times α_post
@@ -121,15 +121,17 @@ class _Learner:
     def finish(self) -> Tensor:
         """A scalar whose gradient is ΔW, scaled as that of the local loss would be."""
         total = torch.stack([products.finish() for products in self._products]).sum()
-        return total * self._rule.objective.gain / math.prod(self._layer.geometry.b_pool)
+        of_b = self._b_products.finish() if self._b_products else 0
+        return (total / math.prod(self._layer.geometry.b_pool) + of_b) * self._rule.objective.gain
 
     def _signal(self, spikes: Tensor, targets: Tensor) -> Tensor:
         """m, [batch, neurons]."""
-        layer, (batch, outputs) = self._layer, targets.shape
-        scores = self._rule.objective.gain * layer.local_scores(spikes)[:, :outputs]
-        by_window = _errors(scores, targets, self._classes) @ layer.b_matrix[:outputs]
-        by_window = functional.pad(by_window.view(batch, -1, layer.channels), (0, 0, 0, 1))
-        return by_window.index_select(1, self._windows).flatten(1)
+        seen = self._layer.seen_by_b(spikes)
+        errors = _errors(self._rule.objective.gain * (seen @ self._b.T), targets, self._classes)
+        if self._b_products:
+            self._b_products.add(seen, errors)
+        by_window = (errors @ self._b).view(len(seen), -1, self._layer.channels)
+        return functional.pad(by_window, (0, 0, 0, 1)).index_select(1, self._windows).flatten(1)
 
 
 class _Readout:

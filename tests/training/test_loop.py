@@ -44,7 +44,7 @@ RUNS = {
     ),
     "tess": (
         stripes,
-        replace(PICTURES, rule="tess", fit_b=True, optimiser="sgd", learning_rate=0.05),
+        replace(PICTURES, rule="tess", learn_b=True, optimiser="sgd", learning_rate=0.05),
     ),
     "a stream, whose state is carried": (
         lambda: synthetic_recordings(length=30),

@@ -123,8 +123,8 @@ def test_no_anchor_is_a_training_picture(count):
 
 def test_an_epoch_shows_each_picture_once():
     dataset = prepared(as_data(pictures_of(LABELS)), QUICK)
-    batches = Batches(dataset, QUICK)
-    epochs = [[batches.draw(8 * epoch + step)[0][0] for step in range(8)] for epoch in (0, 1)]
+    batches, rng = Batches(dataset, QUICK), np.random.default_rng(0)
+    epochs = [[batches.draw(8 * epoch + step, rng)[0][0] for step in range(8)] for epoch in (0, 1)]
     first, second = (np.concatenate(epoch) for epoch in epochs)
     assert sorted(first.tolist()) == sorted(dataset.frames.tolist()) == sorted(second.tolist())
     assert first.tolist() != second.tolist()
@@ -154,7 +154,9 @@ def test_all_frames_of_a_crop_are_moved_alike(shift, flip, seed):
 )
 def test_layers_have_the_neurons_that_their_list_says(layers, widths):
     recipe = replace(QUICK, layers=layers)
-    network = build(prepared(as_data(pictures_of(LABELS)), recipe), recipe)
+    network = build(
+        prepared(as_data(pictures_of(LABELS)), recipe), recipe, np.random.default_rng(0)
+    )
     assert [layer.neurons for layer in network.layers] == widths
 
 

@@ -34,7 +34,7 @@ def built(name, shape, classes):
     x = np.random.default_rng(0).integers(4, size=(classes, *shape), dtype=np.uint8)
     samples = Samples(x, np.arange(classes), tuple(map(str, range(classes))))
     recipe = PUBLISHED[name].recipe
-    return build(prepared(as_recordings(samples), recipe), recipe)
+    return build(prepared(as_recordings(samples), recipe), recipe, np.random.default_rng(0))
 
 
 def test_resnet_20_has_he_s_layers():
