@@ -23,7 +23,8 @@ def _advance(net: Net, frames: np.ndarray, scores: np.ndarray) -> None:
     p.admit(frames, net.offset, admitted)
     if len(net.history):
         p.remember(admitted, net.history, net.clock[0])
-    forward(net, LIVE, count, scores)
+    if not p.try_tape(net, scores):
+        forward(net, LIVE, count, scores)
     net.clock[0] += count
     if len(net.frame_counts):
         p.count_active(admitted, net.frame_counts)

@@ -13,7 +13,7 @@ import numpy as np
 from edgesnn.frontend import framer
 from edgesnn.runtime import filters
 from edgesnn.runtime.arithmetic import BY_KIND
-from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
+from edgesnn.runtime.views import Net, Neurons, Rule, Synapses, Value
 
 
 def fill(out: np.ndarray, value: Value) -> None:
@@ -43,12 +43,25 @@ def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     out[...] = BY_KIND[out.dtype.kind].as_input(out, frames - offset[None])
 
 
+def try_tape(net: Net, scores: np.ndarray) -> bool:
+    """Makes a single frame's forward pass from the network's tape, if it has one."""
+    if len(scores) > 1 or not net.tape:
+        return False
+    for function, arguments in net.tape:
+        function(*arguments)
+    scores[...] = net.rule.errors[0]
+    return True
+
+
 def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
     """x @ weights + bias, in place of `out` or added to it."""
-    a, drives = BY_KIND[out.dtype.kind], np.empty_like(out) if adding else out
-    a.drive_all(x, synapses.weights[: x.shape[1]], synapses.bias, synapses.weight_shift, drives)
+    a, weights = BY_KIND[out.dtype.kind], synapses.weights[: x.shape[1]]
     if adding:
-        out[...] = a.added(out, drives)
+        out[...] = a.added(
+            out, a.drive(a.product(x, weights), synapses.bias, synapses.weight_shift)
+        )
+    else:
+        a.drive_all(x, weights, synapses.bias, synapses.weight_shift, out)
 
 
 def scan(layer: Neurons, lane: int, frames: int) -> None:

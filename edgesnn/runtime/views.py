@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Value = Any  # a number or an array, in the model's number format
+Tape = list[tuple[Callable[..., object], tuple[Any, ...]]]  # functions, and their arguments
 LIVE, REPLAY = 0, 1  # lanes of neuron state
 
 
@@ -113,6 +115,7 @@ class Net(NamedTuple):
     history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
     tally: np.ndarray  # [1] of buffers.TALLY
     clock: np.ndarray  # [1]: that field of it, which NumPy reaches sooner this way
+    tape: Tape  # see `tape.py`; it may be empty, and leaves its scores in `rule.errors`
 
 
 class Judge(NamedTuple):

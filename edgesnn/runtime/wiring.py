@@ -11,6 +11,7 @@ from edgesnn.model.geometry import PADDING, Size, windows
 from edgesnn.model.network import shortcut_sites
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.encoding import noise, weight_shift
+from edgesnn.runtime.tape import with_tape
 from edgesnn.runtime.views import Grid, Memory, Net, Neurons, Rule, Synapses, Tables
 
 _NOISE_LENGTH = 2048
@@ -36,7 +37,7 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
     }
     readout = synapses["readout"]
     remembers = rule == "rehearsal" and learn != "none"
-    return Net(
+    net = Net(
         layers=tuple(
             _neurons(arena, index, synapses[f"layers.{index}"])
             for index in range(len(model.network.layers))
@@ -64,7 +65,9 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
         history=arena["history"] if remembers else arena["history"][:0],
         tally=arena["tally"],
         clock=arena["tally"]["clock"],
+        tape=[],
     )
+    return with_tape(net)
 
 
 def with_counts(net: Net) -> Net:

@@ -41,7 +41,7 @@ def test_a_runtime_holds_little_beyond_its_plan():
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert plan(model).nbytes <= held < 1.15 * plan(model).nbytes
+    assert plan(model).nbytes <= held < 1.2 * plan(model).nbytes
 
 
 def test_buffers_are_aligned_and_do_not_overlap():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from builders import labelled_stream, random_model, weights_of
+from builders import labelled_stream, random_model, regression_stream, weights_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -65,6 +65,22 @@ def test_unlabelled_samples_get_the_same_decisions_by_the_short_way(engine, prec
     assert {-1} < set(short.label)
     for column in ("sample", "label", "margin", "confidence"):
         np.testing.assert_allclose(getattr(short, column), getattr(long, column), atol=1e-5)
+
+
+@pytest.mark.parametrize("rule", ["online", "rehearsal"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"reset": "zero"}, {"recurrent": True, "current": True}, {"regression": True}],
+    ids=str,
+)
+def test_a_tape_of_single_frames_follows_the_weights_and_the_state(options, rule):
+    model = random_model(**options)
+    x, y = regression_stream(60) if model.outputs.regression else labelled_stream(length=20)
+    taped, plain = (Runtime(model, engine="numpy", rule=rule) for _ in range(2))
+    for _ in range(2):
+        singly = [taped.scores(x[t : t + 1], y[t : t + 1]) for t in range(len(x))]
+        np.testing.assert_allclose(np.vstack(singly), plain.scores(x, y), atol=1e-3)
+        taped.end_recording(), plain.end_recording()
 
 
 def test_the_stream_block_is_the_online_rules_block_unless_memory_is_planned():

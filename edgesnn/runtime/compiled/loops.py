@@ -14,7 +14,7 @@ from edgesnn.runtime.compiled.products import add_outer, add_rows, multiply
 from edgesnn.runtime.compiled.sites import copy_run, scatter, sum_runs
 from edgesnn.runtime.compiled.tables import try_multiply
 from edgesnn.runtime.marking import by_format, inlined
-from edgesnn.runtime.views import Neurons, Rule, Synapses, Value
+from edgesnn.runtime.views import Net, Neurons, Rule, Synapses, Value
 
 _LIMIT = np.float32(FRAME_LIMIT)
 
@@ -60,6 +60,10 @@ def admit(frames: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     for t in range(len(frames)):
         for j in range(len(offset)):
             out[t, j] = a.as_input(out[t, j], frames[t, j] - offset[j])
+
+
+def try_tape(net: Net, scores: np.ndarray) -> bool:
+    return False
 
 
 def project(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:

@@ -41,6 +41,8 @@ class Pinned:
         words: list[int] = []
         fields = {}
         for name, value in record._asdict().items():
+            if isinstance(value, list):  # a tape, which only the NumPy engine plays
+                continue
             kind, own = self._laid_out(value)
             fields[name] = (len(words), kind)
             words += own
