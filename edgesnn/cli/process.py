@@ -9,6 +9,3 @@ def tune_for_streaming() -> None:
     # of a short run. A stream's own loop makes no cycles.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # glibc hands a chunk's temporary arrays back to the system, and faults them in again for the
-    # next, until it has seen a larger block freed. That can double a front end's time.
-    bytes(2**24)
