@@ -38,6 +38,7 @@ BPTT = Recipe(
 TESS = replace(BPTT, rule="tess", learn_b=True)
 RATES = (0.003, 0.01, 0.03)
 VALIDATION = 3000  # training pictures that no run learns from
+SEEDS = 3  # of the two rules that are compared, since one moves a result by half a point
 MEMORY_STEPS = (2, 8, 32, 128)
 
 
@@ -94,22 +95,27 @@ def compare(name: str, task: Task, path: Path | None) -> None:
         runs = (trained(dataset, replace(sized, learning_rate=r), held) for r in RATES)
         return max(runs, key=lambda each: each.validation)
 
+    def with_more_seeds(first: Result) -> list[Result]:
+        others = (replace(first.recipe, seed=seed) for seed in range(1, SEEDS))
+        return [first, *(trained(dataset, recipe, held) for recipe in others)]
+
     bptt, tess = search(BPTT), search(TESS)
     results = {
-        "BPTT": bptt,
-        "TESS, square waves": search(replace(TESS, learn_b=False)),
-        "TESS, learned B": tess,
-        "TESS, α_post 0": trained(dataset, replace(tess.recipe, alpha_post=0), held),
-        "TESS, α_post -1": trained(dataset, replace(tess.recipe, alpha_post=-1), held),
-        "The readout alone": trained(dataset, bptt.recipe, held, frozen=True),
+        "BPTT": with_more_seeds(bptt),
+        "TESS, learned B": with_more_seeds(tess),
+        "TESS, α_post 0": [trained(dataset, replace(tess.recipe, alpha_post=0), held)],
+        "TESS, α_post -1": [trained(dataset, replace(tess.recipe, alpha_post=-1), held)],
+        "TESS, square waves": [search(replace(TESS, learn_b=False))],
+        "The readout alone": [trained(dataset, bptt.recipe, held, frozen=True)],
     }
     rows = {
-        f"{title}, at {each.recipe.learning_rate}": (
+        f"{title}, at {each.recipe.learning_rate}, seed {each.recipe.seed}": (
             each.validation,
             accuracy(each.network, dataset, test),
             each.seconds,
         )
-        for title, each in results.items()
+        for title, runs in results.items()
+        for each in runs
     }
     print_table([name, "Validation", "Test", "CPU seconds"], rows, digits=2)
 
