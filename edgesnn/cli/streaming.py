@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     help="TESS on remembered examples, in stream order, or exactly as published.",
 )
 @click.option("--alpha-post", type=click.IntRange(-1, 1), help="TESS's α_post.")
-@click.option("--t-l", type=click.IntRange(min=0), help="Frames of an interval to skip.")
+@click.option("--t-l", type=click.IntRange(min=0), help="First frames of an interval to skip.")
 @options.report
 @options.as_json
 @options.reading

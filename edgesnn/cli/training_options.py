@@ -37,7 +37,7 @@ method = options.together(
         help="What stands for a hard spike's derivative.",
     ),
     click.option("--alpha-post", type=click.IntRange(-1, 1), help="For the tess rule."),
-    click.option("--t-l", type=click.IntRange(min=0), help="Steps from which tess learns nothing."),
+    click.option("--t-l", type=click.IntRange(min=0), help="First steps that teach tess nothing."),
     click.option("--learn-b", is_flag=True, default=None, help="Train the signs of B too."),
     click.option("--steps", type=_COUNT, help="Optimiser steps."),
     click.option("--epochs", type=options.POSITIVE, help="Passes over the data, in their place."),

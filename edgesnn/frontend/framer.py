@@ -15,8 +15,8 @@ from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
 LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
 _LOWEST, _HIGHEST = np.array(-FRAME_LIMIT, np.float32), np.array(FRAME_LIMIT, np.float32)
 
-# Until glibc has seen a larger block freed, it hands a chunk's temporary arrays back to the system
-# and faults them in again for the next, which doubles a front end's time. This one is not touched.
+# Freeing one large block makes glibc keep smaller ones for reuse. Otherwise each chunk's temporary
+# arrays are faulted in afresh, which doubles a front end's time. The block is never written to.
 bytes(2**24)
 
 

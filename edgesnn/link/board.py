@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.link import payloads, raw_state, runs
 from edgesnn.link.packets import OVERHEAD, Kind
 from edgesnn.link.payloads import Identity, Statistics
@@ -70,7 +70,8 @@ class Board:
         pretrained: bool = False,
     ) -> None:
         """Starts a stream from the state in the board's flash, or from the `pretrained` model."""
-        inputs.check_choice("learn", learn, payloads.LEARN)
+        check_choice("learn", learn, payloads.LEARN)
+        inputs.check_unsure_below(unsure_below, self.names)
         self.learn, self._marks, self.unsure_below = learn, marks_recordings, unsure_below
         self._pretrained, self.samples, self.gaps = pretrained, 0, 0
         self._session.start_from()
@@ -85,8 +86,7 @@ class Board:
         return self._feed(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
-        if frames.dtype != np.int8 or frames.shape[1:] != (self.identity.width,):
-            raise EdgeSNNError(f"Frames are int8, shaped [time, {self.identity.width}].")
+        inputs.check_int8_frames(frames, self.identity.width)
         return self._feed(Kind.FRAMES, b"", frames, labels, 1)
 
     def end_recording(self) -> Decisions:

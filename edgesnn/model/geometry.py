@@ -64,6 +64,24 @@ class Convolution:
     def taps(self) -> int:
         return math.prod(self.kernel)
 
+    @property
+    def b_cells(self) -> np.ndarray:
+        """[sites] int32: which of B's windows each lies in, or -1."""
+        covered = windows(self.grid, self.b_pool, self.b_pool)
+        cells = np.full(self.sites, -1, np.int32)
+        cells[covered] = np.arange(len(covered))[:, None]
+        return cells
+
+    def mean_by_tap(self, values: np.ndarray) -> np.ndarray:
+        """From one for each of the layer's inputs to one for each of a neuron's."""
+        return np.tile(values.reshape(math.prod(self.input_grid), -1).mean(0), self.taps)
+
+
+def shortcut_stride(first: Convolution, second: Convolution) -> Size:
+    """Between the sites of a residual block's input that reach its output."""
+    rows, columns = (first.stride[i] * first.pool[i] * second.stride[i] for i in range(2))
+    return rows, columns
+
 
 def windows(grid: Size, size: Size, stride: Size, padding: Size = (0, 0)) -> np.ndarray:
     """[windows, taps] int32: the sites that each window covers.

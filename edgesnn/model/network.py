@@ -13,7 +13,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model.checks import MAX_FAN_IN, SINCE_2, require, require_array
 from edgesnn.model.fixed_point import MOST_WEIGHT_BITS
-from edgesnn.model.geometry import DENSE, Convolution, windows
+from edgesnn.model.geometry import DENSE, Convolution, shortcut_stride, windows
 
 Reset = Literal["subtract", "zero"]
 SURROGATE_HEIGHT = 0.3  # Ψ(u) = SURROGATE_HEIGHT * max(0, 1 - |u - threshold|)
@@ -181,9 +181,8 @@ class Network:
 
 def shortcut_sites(first: Layer, second: Layer) -> np.ndarray:
     """[sites of `second`]: the site of a residual block's input that is added to each."""
-    a, b = first.geometry, second.geometry
-    rows, columns = (a.stride[i] * a.pool[i] * b.stride[i] for i in range(2))
-    return windows(a.input_grid, (1, 1), (rows, columns))[:, 0]
+    stride = shortcut_stride(first.geometry, second.geometry)
+    return windows(first.geometry.input_grid, (1, 1), stride)[:, 0]
 
 
 def _require_weights(weights: np.ndarray, bits: int | None) -> None:

@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.model import Model
 from edgesnn.runtime import passes, replay
 
@@ -31,8 +31,7 @@ class Engine(NamedTuple):
 
 def choose_engine(name: str) -> Engine:
     """`auto` takes Numba if it is installed."""
-    if name not in ENGINES:
-        raise EdgeSNNError(f"The engine must be one of {', '.join(ENGINES)}, not {name!r}.")
+    check_choice("engine", name, ENGINES)
     if name == "numpy" or (name == "auto" and not numba_is_installed()):
         return Engine("numpy")
     if not numba_is_installed():

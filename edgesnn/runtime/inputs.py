@@ -14,11 +14,6 @@ from edgesnn.runtime.decisions import UNSURE_NAME
 FLOAT = np.dtype(np.float32)
 
 
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise EdgeSNNError(f"`{option}` must be one of {', '.join(choices)}, not {value!r}.")
-
-
 def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
     """[time, channels]. A flat array is one channel's samples, or else a single sample."""
     x, channels = _as_array(samples, "samples"), signal.channels
@@ -45,6 +40,13 @@ def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
     except (ValueError, TypeError):
         raise EdgeSNNError(f"Frames are numbers shaped [time, {width}].") from None
     return x
+
+
+def check_int8_frames(frames: np.ndarray, width: int) -> None:
+    if frames.dtype != np.int8 or frames.shape[1:] != (width,):
+        raise EdgeSNNError(
+            f"Frames are int8 shaped [time, {width}], not {frames.dtype} {list(frames.shape)}."
+        )
 
 
 def _squeezed(shape: Sequence[int]) -> list[int]:
@@ -117,6 +119,16 @@ def late_label(
         )
     rate = model.signal.samples_per_unit
     return index, round(seconds * rate), round(ending * rate)
+
+
+def check_unsure_below(confidence: float, names: Sequence[str]) -> None:
+    if not 0 <= confidence <= 1:
+        raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {confidence}.")
+    if confidence and UNSURE_NAME in names:
+        raise EdgeSNNError(
+            f"The model has a class named {UNSURE_NAME!r}, which a doubtful decision could not be "
+            "told from. Rename the class, or give no level of confidence."
+        )
 
 
 def check_new_class(name: str, names: Sequence[str], outputs: Outputs) -> None:

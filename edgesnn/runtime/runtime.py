@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.model import FRAME_LIMIT, FRAME_STEP, Model
 from edgesnn.model.model import RULES
 from edgesnn.runtime import inputs, learned
 from edgesnn.runtime.arena import Arena
+from edgesnn.runtime.building_in import built_in
 from edgesnn.runtime.decisions import Decisions
 from edgesnn.runtime.drift import Drift, can_drift
 from edgesnn.runtime.engines import choose_engine, numba_pays
@@ -20,6 +21,7 @@ from edgesnn.runtime.learners import Frozen, Online, Rehearsing
 from edgesnn.runtime.pipeline import Pipeline
 from edgesnn.runtime.state import State
 from edgesnn.runtime.storage import StateFile, write_atomically
+from edgesnn.runtime.tape import with_tape
 from edgesnn.runtime.views import Net
 from edgesnn.runtime.wiring import wire_memory, wire_net, with_counts
 
@@ -54,8 +56,8 @@ class Runtime:
         checksum: str = "",
         state_path: Path | None = None,
     ) -> None:
-        inputs.check_choice("learn", learn, LEARN)
-        inputs.check_choice("rule", rule, RULES)
+        check_choice("learn", learn, LEARN)
+        check_choice("rule", rule, RULES)
         self.model, self.learn, self.rule = model, learn, rule
         self.checksum, self.state_path = checksum, state_path
         self._state_file = StateFile(state_path) if state_path else None
@@ -74,11 +76,12 @@ class Runtime:
         follows_drift = used_rule in ("rehearsal", "online") and can_drift(model)
         drift = Drift(model, arena) if follows_drift else None
         self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings)
-        self.unsure_below = unsure_below
         self._width, self._decode = model.front_end.width, arena.encoding.decode
         self._counted_from: int | None = None
         names = model.outputs.names
-        self._use(wire_net(arena, self._settings, rule, learn, len(names)), names)
+        net = wire_net(arena, self._settings, rule, learn, len(names))
+        self._use(with_tape(net) if self.engine == "numpy" else net, names)
+        self.unsure_below = unsure_below
 
     @property
     def engine(self) -> str:
@@ -90,8 +93,7 @@ class Runtime:
 
     @unsure_below.setter
     def unsure_below(self, confidence: float) -> None:
-        if not 0 <= confidence <= 1:
-            raise EdgeSNNError(f"A confidence lies between 0 and 1, unlike {confidence}.")
+        inputs.check_unsure_below(confidence, self.names)
         self._pipeline.unsure_below = confidence
 
     @property
@@ -133,11 +135,9 @@ class Runtime:
 
         Each frame counts as a sample. An int8 model gives the same bits for them on any machine.
         """
-        width = self._width
         if self.model.still:
             raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
-        if frames.dtype != np.int8 or frames.shape[1:] != (width,):
-            raise EdgeSNNError(f"Frames are int8 shaped [time, {width}], not {list(frames.shape)}.")
+        inputs.check_int8_frames(frames, self._width)
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
         y = None if labels is None else self._labels(labels, len(frames))
         return self._pipeline.process_frames(np.ascontiguousarray(values), y)
@@ -195,7 +195,7 @@ class Runtime:
 
     def adapted_model(self) -> Model:
         """The model with what has been learned built in, ready for export."""
-        return learned.built_in(self.arena, self.names)
+        return built_in(self.arena, self.names)
 
     def count_spikes(self) -> None:
         """Starts the counts below from zero. Replays are not counted."""

@@ -17,8 +17,9 @@ from edgesnn.runtime.views import LIVE, Net, Tape
 
 
 def with_tape(net: Net) -> Net:
-    """Only dense float layers get one. In the others, the arithmetic outweighs Python."""
-    if net.frames.dtype.kind != "f" or any(len(layer.grid.windows) for layer in net.layers):
+    """Only a chain of dense float layers gets one."""
+    plain = not any(len(each.grid.windows) + len(each.grid.shortcut_sites) for each in net.layers)
+    if net.frames.dtype.kind != "f" or not plain:
         return net
     tape: Tape = []
     noted = _standing_in(net, tape)
@@ -43,12 +44,20 @@ class _StandIn(NDArrayOperatorsMixin):
         return len(self.array)
 
     def __getitem__(self, at: Any) -> _StandIn:
-        return _StandIn(self.array[at], self._tape)
+        part = self.array[at]
+        if part.size and not np.may_share_memory(part, self.array):
+            raise TypeError("A copy would not follow its array.")
+        return _StandIn(part, self._tape)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A tape has no branches.")
 
     def __setitem__(self, at: Any, value: _StandIn) -> None:
-        self._tape.append((self.array[at].__setitem__, (..., value.array)))
+        self._tape.append((self[at].array.__setitem__, (..., value.array)))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> _StandIn:
+        if method != "__call__" or options.keys() - {"out"}:
+            raise TypeError("A tape has only plain calls.")
         return self._note(ufunc, inputs, *options.get("out", ()))
 
     def dot(self, matrix: _StandIn, out: _StandIn | None = None) -> _StandIn:

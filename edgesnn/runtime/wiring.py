@@ -11,7 +11,6 @@ from edgesnn.model.geometry import PADDING, Size, windows
 from edgesnn.model.network import shortcut_sites
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.encoding import noise, weight_shift
-from edgesnn.runtime.tape import with_tape
 from edgesnn.runtime.views import Grid, Memory, Net, Neurons, Rule, Synapses, Tables
 
 _NOISE_LENGTH = 2048
@@ -37,7 +36,7 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
     }
     readout = synapses["readout"]
     remembers = rule == "rehearsal" and learn != "none"
-    net = Net(
+    return Net(
         layers=tuple(
             _neurons(arena, index, synapses[f"layers.{index}"])
             for index in range(len(model.network.layers))
@@ -67,7 +66,6 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
         clock=arena["tally"]["clock"],
         tape=[],
     )
-    return with_tape(net)
 
 
 def with_counts(net: Net) -> Net:
@@ -149,9 +147,7 @@ def _grid(arena: Arena, index: int) -> Grid:
     def pooled_by(size: Size) -> np.ndarray:
         return _NO_WINDOWS if size == (1, 1) else windows(shape.grid, size, size)
 
-    b_windows = windows(shape.grid, shape.b_pool, shape.b_pool)
-    cells = np.full(shape.sites, -1, np.int32)
-    cells[b_windows] = np.arange(len(b_windows))[:, None]
+    cells = shape.b_cells
     seen = windows(shape.input_grid, shape.kernel, shape.stride, shape.padding)
     return Grid(
         windows=seen if layer.convolution else _NO_WINDOWS,

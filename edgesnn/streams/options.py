@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.streams.limits import MAX_CHANNELS, MAX_SIDE
 
 FORMATS = ("bin", "csv", "npy", "npz", "wav", "json", "image", "aedat4", "prophesee", "nmnist")
@@ -67,8 +67,8 @@ class ReadOptions:
             ("--format", self.format, FORMATS),
             ("--labels-from", self.labels_from, LABEL_SOURCES),
         ):
-            if value is not None and value not in choices:
-                raise EdgeSNNError(f"{flag} must be one of {', '.join(choices)}, not {value!r}.")
+            if value is not None:
+                check_choice(flag, value, choices)
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,12 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Convolution
 from edgesnn.model.geometry import Size
 from edgesnn.training.b_learning import learn_b
+from edgesnn.training.b_matrices import b_pool_for
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.layers import LIF
 from edgesnn.training.layout import Layout, layout_of
 from edgesnn.training.network import SpikingNetwork
 from edgesnn.training.recipe import Recipe
-from edgesnn.training.settings import b_pool_for
 
 _NUMBER = r"[1-9][0-9]{0,4}"
 _LAYER = re.compile(

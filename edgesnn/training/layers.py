@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgesnn.model import Convolution, Layer
-from edgesnn.model.geometry import DENSE
+from edgesnn.model.geometry import DENSE, shortcut_stride
 from edgesnn.model.network import Reset
+from edgesnn.training.b_matrices import b_matrix_for
 from edgesnn.training.recipe import Norm
 from edgesnn.training.scan import Scan, integrate
-from edgesnn.training.settings import b_matrix_for, by_tap
 from edgesnn.training.spikes import Spike
 from edgesnn.training.synapses import Synapses, as_flat, as_planes
 
@@ -139,9 +139,8 @@ class LIF(nn.Module):
 
     def shortcut(self, before: LIF, x: Tensor) -> Tensor:
         """What a residual layer adds to its drive, from the input `x` of the layer `before`."""
-        a, b = before.geometry, self.geometry
-        rows, columns = (a.stride[i] * a.pool[i] * b.stride[i] for i in range(2))
-        taken = x.unflatten(-1, (*a.input_grid, -1))[..., ::rows, ::columns, :]
+        rows, columns = shortcut_stride(before.geometry, self.geometry)
+        taken = x.unflatten(-1, (*before.geometry.input_grid, -1))[..., ::rows, ::columns, :]
         return functional.pad(taken, (0, self.channels - taken.shape[-1])).flatten(-3)
 
     def describe(self, input_mean: np.ndarray) -> Layer:
@@ -153,7 +152,7 @@ class LIF(nn.Module):
             leak=to_array(self.leak.clamp(0, 1)),
             threshold=to_array(self.threshold),
             b_matrix=to_array(self.b_matrix).astype(np.int8),
-            input_mean=by_tap(input_mean, self.geometry),
+            input_mean=self.geometry.mean_by_tap(input_mean),
             reset=self.reset,
             recurrent=None if self.recurrent is None else to_array(self.recurrent.weight.T),
             current_leak=None

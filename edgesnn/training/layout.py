@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.model import Encoder, FrontEnd, Signal
 from edgesnn.model.geometry import Size
 from edgesnn.model.sensing import MAX_BINARY_DIGITS, MAX_ENCODER_STEPS
-from edgesnn.runtime.inputs import check_choice
 
 SPATIAL_SENSORS = ("image", "events")
 _PICTURE_STEPS = {"direct": 4, "binary": 8, "rate": 8}

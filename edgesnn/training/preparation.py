@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.frontend import (
     SENSORS,
     analysis_for,
@@ -15,7 +15,6 @@ from edgesnn.frontend import (
 )
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FrontEnd, Outputs, Signal
-from edgesnn.runtime.inputs import check_choice
 from edgesnn.streams import Recordings
 from edgesnn.training.dataset import Dataset, labelled_features
 from edgesnn.training.layout import SPATIAL_SENSORS, choose_encoder, fit_spatial_front_end

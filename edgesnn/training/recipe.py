@@ -6,9 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.model.network import Reset
-from edgesnn.runtime.inputs import check_choice
 from edgesnn.training.dataset import Dataset
 
 Norm = Literal["none", "batch", "weight"]

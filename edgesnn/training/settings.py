@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgesnn.model import (
-    Convolution,
     Decoding,
     Layer,
     Learning,
@@ -16,9 +15,7 @@ from edgesnn.model import (
     Network,
     Outputs,
     Rehearsal,
-    square_waves,
 )
-from edgesnn.model.geometry import Size
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.rehearsal import BLOCK, rehearsal_for, with_memory_to_fit
 
@@ -28,7 +25,6 @@ _GRID_READOUT_STEP = 2.0  # after a convolution, whose many outputs vary more in
 _DIRECT_STEP, _REGRESSION_LAYER_SHARE = 0.1, 0.03
 _ONLINE_SHARE, _PAPER_SHARE = 0.3, 0.03  # of those, in stream order
 _STREAM_BLOCK = 32  # frames: faster, and it costs a dense classifier no accuracy
-_WIDEST_B = 2048
 _LEAD_RANGE = (0.05, 2.0)  # a stranger's lead is not as large as a known person's can be
 
 
@@ -56,31 +52,6 @@ def assemble_from(
 def local_gain(outputs: Outputs, b_widths: Sequence[int]) -> float:
     """Scales B o to the range of a logit, or to the finer one of a standardised target."""
     return 4 / max(b_widths) if outputs.regression else 2.8 / math.sqrt(max(b_widths))
-
-
-def b_matrix_for(rows: int, channels: int, geometry: Convolution) -> np.ndarray:
-    windows = math.prod(geometry.b_grid)
-    waves = square_waves(rows, windows * channels)
-    if windows == 1:
-        return waves
-    # The waves repeat within a few columns, so in order they would be the same in every window.
-    return waves[:, np.random.default_rng(channels).permutation(waves.shape[1])]
-
-
-def b_pool_for(grid: Size, channels: int) -> Size:
-    """The smallest windows that keep B narrow, and leave little of the grid out."""
-    for length in range(1, max(grid)):
-        rows, columns = (min(length, side) for side in grid)
-        left_out = max((grid[0] % rows) / grid[0], (grid[1] % columns) / grid[1])
-        width = grid[0] // rows * (grid[1] // columns) * channels
-        if width <= _WIDEST_B and left_out < 1 / 16:
-            return rows, columns
-    return grid
-
-
-def by_tap(values: np.ndarray, geometry: Convolution) -> np.ndarray:
-    """From one for each of a layer's inputs to one for each of a neuron's: means over the sites."""
-    return np.tile(values.reshape(math.prod(geometry.input_grid), -1).mean(0), geometry.taps)
 
 
 def _decoding(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from edgesnn.errors import check_choice
 from edgesnn.model.network import SURROGATE_HEIGHT as HEIGHT
-from edgesnn.runtime.inputs import check_choice
 from edgesnn.training.dynamics import triangle
 
 # The bumps have one height and one area, so that they differ in shape alone and one learning rate

@@ -14,14 +14,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model import Convolution, Learning
-from edgesnn.model.geometry import windows
+from edgesnn.model import Learning
 from edgesnn.training import processes
 from edgesnn.training.layers import LIF, LIFState
 from edgesnn.training.network import SpikingNetwork
@@ -67,8 +65,8 @@ class Tess(Rule):
         labelled_steps = frames.new_zeros(batch, 1)
         with torch.no_grad():
             for step in range(steps):
-                targets = targets_of(labels[step], network.readout.out_features)
-                labelled_steps += is_labelled(targets)
+                targets = _targets_of(labels[step], network.readout.out_features)
+                labelled_steps += _is_labelled(targets)
                 taught = torch.where(labelled_steps > self.t_l, targets, math.nan)
                 inputs = [frames[step]]
                 for index, (layer, learner) in enumerate(zip(layers, learners, strict=True)):
@@ -98,7 +96,7 @@ class _Learner:
         self._b = layer.b_matrix[: rule.network.readout.out_features]
         self._b_products = OuterProducts(self._b) if self._b.requires_grad else None
         self._threshold = layer.per_neuron(layer.threshold)
-        self._windows = torch.from_numpy(_window_of_each_site(layer.geometry)).to(self._b.device)
+        self._windows = torch.from_numpy(layer.geometry.b_cells + 1).to(self._b.device)  # 0: none
         self._steady = steady
         self._steady_drive: Tensor | None = None
         self._h: Tensor | None = None  # times α_post
@@ -131,7 +129,7 @@ class _Learner:
         if self._b_products:
             self._b_products.add(seen, errors)
         by_window = (errors @ self._b).view(len(seen), -1, self._layer.channels)
-        return functional.pad(by_window, (0, 0, 0, 1)).index_select(1, self._windows).flatten(1)
+        return functional.pad(by_window, (0, 0, 1, 0)).index_select(1, self._windows).flatten(1)
 
 
 class _Readout:
@@ -150,7 +148,7 @@ class _Readout:
         if self._each_step:
             self._judge(inputs, targets)
             return
-        labelled = is_labelled(targets)
+        labelled = _is_labelled(targets)
         self._sums = [
             total.addcmul(x, labelled) for total, x in zip(self._sums, inputs, strict=True)
         ]
@@ -174,14 +172,14 @@ class _Readout:
             losses = functional.cross_entropy(scores, targets, reduction="none")
         else:
             losses = functional.huber_loss(scores, targets, reduction="none")
-        known = is_labelled(targets)[:, 0] if self._classes else targets.isfinite()
+        known = _is_labelled(targets)[:, 0] if self._classes else targets.isfinite()
         self._loss = self._loss + losses[known].sum()
         self._judged = self._judged + known.sum()
         for products, x in zip(self._products, inputs, strict=True):
             products.add(x, _errors(scores, targets, self._classes))
 
 
-def targets_of(labels: Tensor, outputs: int) -> Tensor:
+def _targets_of(labels: Tensor, outputs: int) -> Tensor:
     """y, [batch, outputs], with NaN where there is no label."""
     if labels.ndim == 2:
         return labels
@@ -189,7 +187,7 @@ def targets_of(labels: Tensor, outputs: int) -> Tensor:
     return torch.where(labels[:, None] >= 0, one_hot.float(), math.nan)
 
 
-def is_labelled(targets: Tensor) -> Tensor:
+def _is_labelled(targets: Tensor) -> Tensor:
     return targets.isfinite().any(1, keepdim=True)
 
 
@@ -197,11 +195,3 @@ def _errors(scores: Tensor, targets: Tensor, classes: bool) -> Tensor:
     """f(scores) - y: the gradient of the cross entropy, or of the Huber loss."""
     errors = (scores.softmax(1) if classes else scores) - targets
     return errors.nan_to_num_(0).clamp_(-1, 1)
-
-
-def _window_of_each_site(geometry: Convolution) -> np.ndarray:
-    """[sites]: which of B's windows each lies in, or one more than the last if in none."""
-    covered = windows(geometry.grid, geometry.b_pool, geometry.b_pool)
-    places = np.full(geometry.sites, len(covered))
-    places[covered] = np.arange(len(covered))[:, None]
-    return places

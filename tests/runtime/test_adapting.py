@@ -1,5 +1,7 @@
 """What a user gets from labels: on time, late, for a new class, or not at all."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from builders import labelled_stream, random_model, regression_stream, samples_of, weights_of
@@ -186,6 +188,14 @@ def test_unsure_is_off_by_default_and_replaces_exactly_the_doubtful():
     assert doubtful.any() and UNSURE not in plain.label
     np.testing.assert_array_equal(careful.label, np.where(doubtful, UNSURE, plain.label))
     assert [decision.label == "unsure" for decision in careful] == doubtful.tolist()
+
+
+def test_a_class_named_unsure_is_never_mixed_up_with_doubt():
+    model = random_model()
+    model = replace(model, outputs=replace(model.outputs, names=("yes", "no", "unsure")))
+    assert Runtime(model, engine="numpy").names[-1] == "unsure"
+    with pytest.raises(EdgeSNNError, match="has a class named 'unsure'"):
+        Runtime(model, engine="numpy", unsure_below=0.5)
 
 
 @pytest.mark.parametrize("targets", [1, 2])

@@ -83,6 +83,16 @@ def test_a_tape_of_single_frames_follows_the_weights_and_the_state(options, rule
         taped.end_recording(), plain.end_recording()
 
 
+def test_a_dense_residual_block_gives_the_same_scores_frame_by_frame():
+    model, (x, _) = random_model(hidden=(16, 16, 16)), labelled_stream(length=20)
+    *first, last = model.network.layers
+    network = replace(model.network, layers=(*first, replace(last, residual=True)))
+    singly, whole = (Runtime(replace(model, network=network), engine="numpy") for _ in range(2))
+    scores = np.vstack([singly.scores(frame[None]) for frame in x])
+    np.testing.assert_allclose(scores, whole.scores(x), atol=1e-4)
+    assert not np.allclose(scores, Runtime(model, engine="numpy").scores(x), atol=1e-2)
+
+
 def test_the_stream_block_is_the_online_rules_block_unless_memory_is_planned():
     x, y = labelled_stream(length=16)
     long, plain = random_model(stream_block=16), random_model(block=16)

@@ -112,7 +112,7 @@ def test_a_header_that_lies_about_its_size_is_refused(tmp_path):
         ("absent.bin", {}, "no such file"),
         ("a.bin", {}, "--channels and --dtype"),
         ("a.xlsx", {}, "--format"),
-        ("a.bin", {"dtype": "short"}, "--dtype must be one of"),
+        ("a.bin", {"dtype": "short"}, "`--dtype` must be one of"),
         ("a.bin", {"rate_hz": float("nan")}, "--rate must be"),
     ],
 )

@@ -17,7 +17,7 @@ from edgesnn.export.quantise import rescaled
 from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
 from edgesnn.training.dataset import Dataset
-from edgesnn.training.settings import assemble_from, by_tap
+from edgesnn.training.settings import assemble_from
 from edgesnn.training.trials import Outcome
 from edgesnn.training.tuning import fit_confidence
 
@@ -109,7 +109,7 @@ def _centred(network: Network, means: list[np.ndarray]) -> Network:
     layers = []
     for layer, spikes in zip(network.layers, means[1:], strict=True):
         own = [] if layer.recurrent is None else spikes.mean(0)
-        mean = np.concatenate([by_tap(x, layer.geometry), own], dtype=np.float32)
+        mean = np.concatenate([layer.geometry.mean_by_tap(x), own], dtype=np.float32)
         layers.append(replace(layer, input_mean=mean))
         x = _averaged(spikes, layer, layer.geometry.pool).mean(0)
     direct = network.direct and replace(network.direct, input_mean=frames)

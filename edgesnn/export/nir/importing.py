@@ -12,13 +12,12 @@ from typing import Literal, get_args
 import nir
 import numpy as np
 
-from edgesnn.errors import EdgeSNNError
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.export.nir.fitting import fitted_to_samples, without_samples
 from edgesnn.export.nir.network import Converted, Reset, convert, input_shape
 from edgesnn.export.nir.reading import read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, matched_samples, read_samples
 from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Network, Readout
-from edgesnn.runtime.inputs import check_choice
 from edgesnn.streams import ReadOptions, Recordings
 from edgesnn.training.dataset import Dataset
 from edgesnn.training.preparation import prepare

@@ -22,7 +22,7 @@ from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.checks import MAX_SITES
 from edgesnn.model.geometry import DENSE, Size, windows
 from edgesnn.model.network import shortcut_sites
-from edgesnn.training.settings import b_pool_for
+from edgesnn.training.b_matrices import b_pool_for
 
 # "subtract" takes the threshold off after the next step's leak, as snnTorch does by default.
 Reset = Literal["zero", "subtract", "subtract-at-once"]

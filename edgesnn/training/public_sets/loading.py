@@ -9,8 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from edgesnn.errors import EdgeSNNError
-from edgesnn.runtime.inputs import check_choice
+from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.streams import Recordings
 from edgesnn.training.public_sets import arrays, events, pictures, speech
 from edgesnn.training.public_sets.events import Binning
