@@ -1,6 +1,6 @@
 """Times edgesnn and its peers in turn, on the same frames and on one thread, beside the targets.
 
-    pip install snntorch && pip install --no-deps spikingjelly
+    pip install snntorch loguru && pip install --no-deps spikingjelly
     python benchmarks/speed.py DATA --work FOLDER
 
 Each module in race/ says exactly what it times. Every figure is the best of several rounds. A
