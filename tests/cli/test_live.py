@@ -14,7 +14,9 @@ STATE = Path("model.state")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_on_a_silent_pipe_saves_what_the_streams_end_would(number):
+def test_a_signal_on_a_silent_pipe_saves_what_the_streams_end_would(number, request):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # or the command would inherit a nohup
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, before))
     lesson = write_recording()
     edgesnn("adapt", *lesson, *NUMPY, "--state", "from_file")
     with Live("adapt", "--labels", "sensor.csv") as live:
