@@ -17,9 +17,13 @@ from edgesnn.runtime.views import LIVE, Net, Tape
 
 
 def with_tape(net: Net) -> Net:
-    """Only a chain of dense float layers gets one."""
-    plain = not any(len(each.grid.windows) + len(each.grid.shortcut_sites) for each in net.layers)
-    if net.frames.dtype.kind != "f" or not plain:
+    """Only a chain of dense float layers gets one.
+
+    In a convolution or at int8, the arithmetic outweighs Python. A shortcut gathers its sites into
+    a copy, which a tape cannot follow.
+    """
+    gathers = any(len(each.grid.windows) or len(each.grid.shortcut_sites) for each in net.layers)
+    if net.frames.dtype.kind != "f" or gathers:
         return net
     tape: Tape = []
     noted = _standing_in(net, tape)
