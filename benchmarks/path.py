@@ -28,7 +28,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from edgesnn.export import export
-from edgesnn.frontend import Framer, analysis_for
+from edgesnn.frontend import Framer, feature_config_for
 from edgesnn.model import Decoding, FrontEnd, Model, Signal
 from edgesnn.model.bundle import read_bundle
 from edgesnn.runtime import Runtime
@@ -58,7 +58,7 @@ def model_for(sensor: str) -> Model:
     shape, rate_hz, span = SIGNALS[sensor]
     ones, width = np.ones(math.prod(shape), np.float32), WATCH.front_end.width
     signal = Signal(sensor, "int16", 0 * ones, 300 * ones, rate_hz, shape=shape)
-    analysis = analysis_for(signal, span, continuous=True)
+    analysis = feature_config_for(signal, span, continuous=True)
     features = Framer(signal, analysis).process(np.float32(noise(sensor, 4 * span + 4096))).values
     mixing = np.float32(RNG.normal(0, features.shape[1] ** -0.5, (features.shape[1], width)))
     projection = None if features.shape[1] == width else mixing

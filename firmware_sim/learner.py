@@ -44,7 +44,7 @@ class Learner:
         self._state_bytes = raw_state.size(model)
         self._slots = Slots(flash, bytes.fromhex(bundle.checksum), self._state_bytes)
         self._record = payloads.decision_record(model.outputs)
-        self._targets = model.outputs.slots if model.outputs.regression else 0
+        self._targets = model.outputs.capacity if model.outputs.regression else 0
         widest = max(4 * model.signal.channels, model.front_end.width) + 4 * self._targets
         self.request_bytes = max(_REQUEST_BYTES, OVERHEAD + 5 + widest)  # a type, a run's head
         self._reply_room = max(_REPLY_BYTES - OVERHEAD, 2 * self._record.itemsize)
@@ -93,7 +93,7 @@ class Learner:
             channels=model.signal.channels,
             width=model.front_end.width,
             hop=model.front_end.hop,
-            slots=model.outputs.slots,
+            slots=model.outputs.capacity,
             sample_type=runs.sample_type(model.signal.dtype),
             regression=model.outputs.regression,
             look_back_frames=min(model.look_back_frames, 0xFFFF),
@@ -149,7 +149,7 @@ class Learner:
         self.runtime.label_past(label, begins / rate, ending=ends / rate)
 
     def _add_class(self, name: bytes) -> bytes:
-        _require(len(self.runtime.names) < self._model.outputs.slots, Refusal.NO_SUCH_CLASS)
+        _require(len(self.runtime.names) < self._model.outputs.capacity, Refusal.NO_SUCH_CLASS)
         return U16.pack(self.runtime.add_class(raw_state.unpack_name(name)))
 
     def _consolidate(self) -> None:
@@ -160,8 +160,8 @@ class Learner:
         return U32.pack(self._slots.generation)
 
     def _statistics(self) -> bytes:
-        runtime, tally = self.runtime, self.runtime.arena["tally"][0]
-        counts = (runtime.samples, tally["clock"], runtime.gaps, tally["due"])
+        runtime, counters = self.runtime, self.runtime.arena["counters"][0]
+        counts = (runtime.samples, counters["clock"], runtime.gaps, counters["pending_replays"])
         counts_of_line = (self.damaged, self.repeated)
         return payloads.STATISTICS.pack(*(int(n) % 2**32 for n in (*counts, *counts_of_line)))
 

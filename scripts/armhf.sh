@@ -45,7 +45,7 @@ print(p.machine(), "Python", p.python_version(), "NumPy", numpy.__version__)'
 arm_python -m edgesnn demo --out demo
 
 python -m edgesnn export demo/model --precision int8 --out int8
-python "$project/scripts/learn_frames.py" quantise int8 demo frames.npz
+python "$project/scripts/learn_frames.py" quantize int8 demo frames.npz
 python "$project/scripts/learn_frames.py" learn int8 frames.npz here.state
 arm_python "$project/scripts/learn_frames.py" learn int8 frames.npz arm.state
 cmp here.state arm.state

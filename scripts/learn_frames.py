@@ -1,6 +1,6 @@
-"""Learns from quantised frames, so that two machines' int8 states can be compared bit for bit.
+"""Learns from quantized frames, so that two machines' int8 states can be compared bit for bit.
 
-learn_frames.py quantise BUNDLE DEMO_FOLDER FRAMES.npz
+learn_frames.py quantize BUNDLE DEMO_FOLDER FRAMES.npz
 learn_frames.py learn BUNDLE FRAMES.npz STATE
 """
 
@@ -19,7 +19,7 @@ from edgesnn.model import FRAME_STEP
 from edgesnn.streams import ReadOptions
 
 
-def quantise(bundle: Path, demo: Path, out: Path) -> None:
+def quantize(bundle: Path, demo: Path, out: Path) -> None:
     """On one machine only: the front end is in floats, whose last bit may differ."""
     reading = ReadOptions(labels=demo / "labels.csv")
     runtime, stream = open_job(bundle, demo / "sensor.bin", reading, engine="numpy")
@@ -42,4 +42,4 @@ def learn(bundle: Path, frames: Path, state: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"quantise": quantise, "learn": learn}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {"quantize": quantize, "learn": learn}[sys.argv[1]](*map(Path, sys.argv[2:]))

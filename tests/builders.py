@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesnn.frontend import Framer, analysis_for, to_frames
+from edgesnn.frontend import Framer, feature_config_for, to_frames
 from edgesnn.model import (
     FRAME_STEP,
     Decoding,
@@ -105,7 +105,7 @@ def random_model(
 
     widths = (front_end.width, *hidden)
     layers = tuple(
-        _layer(rng, widths[index], neurons, answers.slots, reset, recurrent, current, index == 0)
+        _layer(rng, widths[index], neurons, answers.capacity, reset, recurrent, current, index == 0)
         for index, neurons in enumerate(hidden)
     )
     readout = Readout(
@@ -149,7 +149,7 @@ def weights_of(runtime):
 
 
 def _front_end(signal, continuous):
-    analysis = analysis_for(signal, _SPAN, continuous=continuous)
+    analysis = feature_config_for(signal, _SPAN, continuous=continuous)
     if analysis is None:
         return FrontEnd(signal.mean, signal.spread)
     x, _ = labelled_stream(channels=signal.channels)

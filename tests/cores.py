@@ -13,7 +13,7 @@ from boards import small_bundle
 from builders import random_model
 
 from edgesnn.export.c_folder import write_c
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.link.packets import Kind, Message, Parser
 from edgesnn.model import Readout
 from firmware_sim.qemu.building import ARM_GCC, build_for_arm, build_for_host
@@ -65,7 +65,7 @@ class Core:
     """A model's int8 bundle and its C folder, which is compiled when it is first needed."""
 
     def __init__(self, folder, model):
-        self.bundle, self.folder = small_bundle(folder, quantise(model)), folder / "c"
+        self.bundle, self.folder = small_bundle(folder, quantize(model)), folder / "c"
         self._built = {}
         write_c(self.bundle, self.folder)
 

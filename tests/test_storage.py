@@ -14,11 +14,10 @@ import pytest
 from builders import labelled_stream, random_model, write_model
 from commands import NUMPY, edgesnn, refusal, summary, write_recording
 
-from edgesnn import EdgeSNNError, load
+from edgesnn import EdgeSNNError, load, storage
 from edgesnn.jobs.adapt import adapt
 from edgesnn.jobs.predictions import PredictionWriter
 from edgesnn.model.bundle import checksum_of, read_bundle
-from edgesnn.runtime import storage
 from edgesnn.streams import Chunk, Stream
 
 
@@ -196,7 +195,7 @@ def test_an_unchanged_state_is_not_written_again(tmp_path, monkeypatch):
 _SAVER = """
 import os, sys
 from pathlib import Path
-from edgesnn.runtime.storage import StateFile
+from edgesnn.storage import StateFile
 for line in sys.stdin:  # forks, to spare each victim Python's start
     if os.fork() == 0:
         file, count = StateFile(Path("state")), int(line)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.export import export
-from edgesnn.export.quantise import at_precision
+from edgesnn.export.quantize import at_precision
 from edgesnn.frontend import encode, to_frames
 from edgesnn.model import Model
 from edgesnn.model.bundle import read_bundle
@@ -62,7 +62,7 @@ class Store:
             print(f"Training {name}, once.", file=sys.stderr)
             export(self._trained(name), bundle)
         model = read_bundle(bundle).model
-        frames, labels = self._pictures(model, name) if model.still else self._speech(model)
+        frames, labels = self._pictures(model, name) if model.is_image else self._speech(model)
         models = {precision: at_precision(model, precision) for precision in ("float32", "int8")}
         return Course(name, models, frames, labels)
 

@@ -31,7 +31,7 @@ class Demand(NamedTuple):
 def firing(course: Course, engine: str) -> Firing:
     runtime = Runtime(course.model, engine=engine, learn="none")
     runtime.count_spikes()
-    pieces = len(course.frames) // course.steps if course.model.still else 1
+    pieces = len(course.frames) // course.steps if course.model.is_image else 1
     for frames in np.split(course.frames, pieces):
         runtime.scores(frames)
         runtime.end_recording()

@@ -23,7 +23,7 @@ _PICTURE_BLOCKS = (1, 4)  # pictures a call. Its work is the same without a rese
 
 def runners(course: Course) -> Iterator[Runner]:
     blocks = _STREAM_BLOCKS
-    if course.model.still:
+    if course.model.is_image:
         blocks = {"long": tuple(course.steps * pictures for pictures in _PICTURE_BLOCKS)}
     for precision, model in course.models.items():
         session = cache(partial(_session, model))

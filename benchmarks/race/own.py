@@ -31,7 +31,7 @@ _LEAST_FRAMES = 64  # of a stream: several recordings, so that rehearsal is unde
 
 
 def runners(course: Course) -> Iterator[Runner]:
-    still = course.model.still
+    still = course.model.is_image
     tasks = ("inference", "learning") if still else _OPTIONS
     for task, engine, (precision, model) in product(tasks, ENGINES, course.models.items()):
         runtime = cache(partial(_runtime, model, engine, task))
@@ -80,4 +80,4 @@ def _work(
             call(x, y)
             runtime.end_recording()
 
-    return pictures if course.model.still else stream
+    return pictures if course.model.is_image else stream

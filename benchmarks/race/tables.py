@@ -26,7 +26,7 @@ def network(course: Course, times: Times) -> Lines:
         kind |= {"form": form} if form else {}
         best = [fastest(times, kind | {"call": call}) for call in CALLS]
         rows[", ".join(kind.values())] = [_figure(times[at]) if at else "" for at in best]
-    long = "a picture" if course.model.still else "long blocks"
+    long = "a picture" if course.model.is_image else "long blocks"
     header = ["µs a frame", "1 frame a call", "32 frames", long]
     yield from _table(header, ([name, *cells] for name, cells in rows.items()))
     if compiled:

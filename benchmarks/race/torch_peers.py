@@ -22,7 +22,7 @@ Step = Callable[[Tensor, Tensor], object]  # frames [time, 1, width], and their 
 
 
 def runners(course: Course) -> Iterator[Runner]:
-    still = course.model.still
+    still = course.model.is_image
     length, call = (course.steps, "long") if still else (_WINDOW, "32")
     for peer in PEERS:
         # Compiling takes minutes, so it is spent on the network that these peers set targets for.

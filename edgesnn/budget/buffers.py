@@ -42,11 +42,11 @@ FORMATS = {
     ),
 }
 
-TALLY = np.dtype(
+COUNTERS = np.dtype(
     [
         ("clock", "i8"),  # frames since the start of the stream
         ("recording_start", "i8"),  # on that clock
-        ("due", "i8"),  # replays still to be made
+        ("pending_replays", "i8"),  # replays still to be made
         ("replayed", "i8"),
         ("random", "i8"),  # the generator's state
     ]

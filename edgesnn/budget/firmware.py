@@ -71,7 +71,7 @@ def program(model: Model, precision: str) -> Sizes:
             neurons += value * part.neurons * (2 + (part.current_leak is not None))
             rule += part.b_matrix.size
         else:
-            width = model.outputs.slots
+            width = model.outputs.capacity
         weights += (weight * fan_in + total) * width
         rule += value * fan_in
     front_end = _front_end_constants(model.front_end)
@@ -94,7 +94,7 @@ def record_bytes(model: Model, precision: str) -> int:
 
 
 def _target_bytes(model: Model) -> int:
-    return _FLOAT * model.outputs.slots * model.outputs.regression
+    return _FLOAT * model.outputs.capacity * model.outputs.regression
 
 
 def _front_end_constants(front_end: FrontEnd) -> int:

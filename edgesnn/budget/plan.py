@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from edgesnn.budget.buffers import FORMATS, RUN, TALLY, Buffer, Format, Plan
+from edgesnn.budget.buffers import COUNTERS, FORMATS, RUN, Buffer, Format, Plan
 from edgesnn.budget.scratch import scratch, span_of
 from edgesnn.frontend import Framer
 from edgesnn.model import Layer, Model, Readout
@@ -36,7 +36,7 @@ def _synapses(
 
     A `block` of 0 stands for a frozen layer.
     """
-    outputs, fan_in = model.outputs.slots, len(part.input_mean)
+    outputs, fan_in = model.outputs.capacity, len(part.input_mean)
     if isinstance(part, Layer):
         width, pre = part.channels, part.inputs + part.edge + 1
         traces = {"pre": (2 * block, pre), "post": (2 * block, part.neurons)}
@@ -70,9 +70,9 @@ def _neurons(layer: Layer, form: Format, owner: str, span: int, block: int) -> I
 
 
 def _stream(model: Model, form: Format, span: int) -> Iterator[Buffer]:
-    width, outputs = model.front_end.width, model.outputs.slots
+    width, outputs = model.front_end.width, model.outputs.capacity
     levels = width if model.front_end.encoder.kind == "delta" else 0
-    yield Buffer("tally", "neurons", (1,), TALLY)
+    yield Buffer("counters", "neurons", (1,), COUNTERS)
     yield Buffer("frames", "neurons", (span, width), form.spike)
     yield Buffer("levels", "front end", (levels,), "float32")
     if model.continuous:
@@ -86,17 +86,19 @@ def _stream(model: Model, form: Format, span: int) -> Iterator[Buffer]:
 
 
 def _rehearsal(model: Model, form: Format) -> Iterator[Buffer]:
-    settings, width, outputs = model.rehearsal, model.front_end.width, model.outputs.slots
+    settings, width, outputs = model.rehearsal, model.front_end.width, model.outputs.capacity
     groups, targets = (1, outputs) if model.outputs.regression else (outputs, 0)
+    recent = 0 if targets else min(settings.history, groups * settings.slots)
     for name, shape, dtype, saved in (
         ("examples", (groups, settings.slots, settings.rows, width), "int8", True),
         ("example_targets", (groups, settings.slots, targets), form.total, True),
         ("filled", (groups,), "int32", True),
-        ("offered", (groups,), "int32", True),
+        ("seen", (groups,), "int32", True),
         ("history", (settings.history, width), "int8", False),
+        ("recent_examples", (recent, 2), "uint32", False),
         ("runs", (2,), RUN, False),
         ("run_target", (targets,), form.total, False),
         ("replay_targets", (model.learning.block, outputs), form.total, False),
-        ("replay_shift", (width,), form.value, False),
+        ("replay_noise", (width,), form.value, False),
     ):
         yield Buffer(name, "rehearsal", shape, dtype, learning=True, saved=saved)

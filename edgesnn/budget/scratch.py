@@ -45,7 +45,7 @@ def patches_at_once(layer: Layer, form: Format, span: int, block: int) -> tuple[
 
 
 def scratch(model: Model, form: Format, span: int, block: int) -> Iterator[Buffer]:
-    network, outputs = model.network, model.outputs.slots
+    network, outputs = model.network, model.outputs.capacity
     needs = [_needs(layer, form, span, block) for layer in network.layers]
     read = max(readout.inputs for readout in (network.readout, network.direct) if readout)
     needs.append((max(2 * block, outputs, read), outputs, 0, 0))

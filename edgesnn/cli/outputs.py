@@ -24,7 +24,7 @@ def spare_inputs(
 ) -> None:
     """Refuses, before any work is done, an output that would destroy a file or has no folder."""
     from edgesnn.model.bundle import bundle_files, default_state
-    from edgesnn.runtime.storage import undo_path
+    from edgesnn.storage import undo_path
 
     states = [default_state(model), *filter(None, [state])]
     inputs = [stream, reading.labels, *states, *map(undo_path, states), *bundle_files(model)]

@@ -92,7 +92,7 @@ def train(data: tuple[Path, ...], out: Path, resume: bool, as_json: bool, **sett
     summary = {
         "checkpoint": str(out),
         "recordings": sum(
-            len(each.samples) if model.still else 1 for each in recordings.recordings
+            len(each.samples) if model.is_image else 1 for each in recordings.recordings
         ),
         "sensor": model.signal.sensor,
         "widths": model.network.widths,

@@ -96,7 +96,7 @@ def _compare_runs(
     wanted, got = (np.stack([each(run, rest)[0] for run in runs]) for each in (reference, backend))
     # Among a large network's few runs, one flipped spike can change a large share of decisions.
     one_run_agrees = not all(map(_gap, got, wanted))
-    if model.still:
+    if model.is_image:
         weights = np.reshape(model.decoding.step_weights or 1, (-1, 1))
         wanted, got = (wanted * weights).mean(1), (got * weights).mean(1)
     if model.outputs.regression:

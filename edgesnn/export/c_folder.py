@@ -27,7 +27,7 @@ def check_for_c(model: Model) -> None:
             )
     front_end = model.front_end
     for lacking, present in {
-        "pictures": model.still or front_end.planes > 1,
+        "pictures": model.is_image or front_end.planes > 1,
         f"{front_end.encoder.kind} encoder": front_end.encoder.spikes,
         "reset after the leak": any(layer.drop is not None for layer in model.network.layers),
         "check of an imported graph's input range": not front_end.clips,

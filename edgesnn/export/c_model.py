@@ -11,7 +11,7 @@ from edgesnn.export.c_arena import CArena
 from edgesnn.export.c_text import Constants, number
 from edgesnn.link import raw_state, runs
 from edgesnn.link.payloads import LEARN
-from edgesnn.model import Analysis, Model
+from edgesnn.model import FeatureConfig, Model
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.views import Net, Neurons, Synapses
 from edgesnn.runtime.wiring import wire_memory, wire_net
@@ -19,7 +19,7 @@ from edgesnn.runtime.wiring import wire_memory, wire_net
 Struct = dict[str, Any]
 
 _NOTICE = "/* Written by `edgesnn export --format c`. Export again instead of editing it. */\n"
-_LEARNED = ("examples", "example_targets", "filled", "offered")
+_LEARNED = ("examples", "example_targets", "filled", "seen")
 
 
 class CModel:
@@ -73,7 +73,7 @@ class CModel:
             "width": model.front_end.width,
             "layers": len(model.network.layers),
             "outputs": len(model.outputs.names),
-            "slots": model.outputs.slots,
+            "slots": model.outputs.capacity,
             "regression": model.outputs.regression,
         }
 
@@ -144,7 +144,7 @@ class CModel:
             **{name: self._synapses(name) for name in readouts},
             "memory": {
                 **self._buffers(*_LEARNED, "history", "run_target"),
-                **self._buffers("replay_targets", "replay_shift"),
+                **self._buffers("replay_targets", "replay_noise"),
                 **_picked(self._memory, "anchors", "anchor_targets", "noise", "jitter"),
             },
             "front_end": self._front_end(),
@@ -187,7 +187,7 @@ class CModel:
     def _front_end(self) -> Struct:
         front_end = self._model.front_end
         return {
-            **self._buffers("window", "context", "last_good"),
+            **self._buffers("window", "context", "last_valid"),
             "scratch": "arena.scratch.front_end",
             "signal_mean": self._model.signal.mean,
             **_picked(front_end, "mean", "scale", "projection"),
@@ -204,7 +204,7 @@ def _synapses_in(net: Net, owner: str) -> Synapses:
     return net.layers[int(index)].synapses if index else getattr(net, kind)
 
 
-def _analysis(analysis: Analysis) -> Struct:
+def _analysis(analysis: FeatureConfig) -> Struct:
     """A band keeps only the stretch of bins that it has a share of."""
     angles = -2 * np.pi * np.arange(analysis.window) / analysis.window
     stretches = [

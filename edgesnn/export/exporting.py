@@ -16,7 +16,7 @@ from edgesnn.export.c_folder import check_for_c, write_c
 from edgesnn.export.firing import compare_firing
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
-from edgesnn.export.quantise import at_precision
+from edgesnn.export.quantize import at_precision
 from edgesnn.export.sources import Source, is_checkpoint, read_source
 from edgesnn.model import Model
 from edgesnn.model.bundle import GRAPH, read_bundle, write_bundle
@@ -31,7 +31,7 @@ class Exported:
     fitted: Fitted  # the model as it was written, its memory, and what it gave up
     agreement: dict[str, float]  # for each backend, its share of decisions equal to the runtime's
     set_aside: Path | None  # an earlier bundle that had learned state
-    firing: list[dict[str, float]]  # each layer's rate by precision, if it was quantised here
+    firing: list[dict[str, float]]  # each layer's rate by precision, if it was quantized here
 
     @property
     def model(self) -> Model:

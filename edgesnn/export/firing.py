@@ -12,10 +12,10 @@ from edgesnn.runtime import Runtime
 _LEAST_FIRING = 0.25  # of the float32 layer's rate
 
 
-def compare_firing(floats: Model, quantised: Model) -> list[dict[str, float]]:
+def compare_firing(floats: Model, quantized: Model) -> list[dict[str, float]]:
     """Each layer's firing rate at both precisions. Raises an error if int8 silences one."""
     runs = probe_runs(floats)
-    before, after = _firing_rates(floats, runs), _firing_rates(quantised, runs)
+    before, after = _firing_rates(floats, runs), _firing_rates(quantized, runs)
     for index in np.flatnonzero(after < _LEAST_FIRING * before):
         raise EdgeSNNError(
             f"Layer {index} falls silent at int8: it fires on {after[index]:.1%} of steps, against "

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
+from edgesnn import storage
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model.bundle import GRAPH, MANIFEST, bundle_files, default_state, read_bundle
-from edgesnn.runtime import storage
-from edgesnn.runtime.storage import undo_path
+from edgesnn.storage import undo_path
 
 
 def earlier_bundle(out: Path) -> list[Path]:

@@ -18,7 +18,7 @@ def probe_runs(model: Model) -> np.ndarray:
     """[runs, steps, width]: runs that start from rest. A picture model's are whole pictures."""
     products = sum(layer.weights.size * layer.geometry.sites for layer in model.network.layers)
     frames = min(_FRAMES, int(_PRODUCTS / products))
-    if model.still:
+    if model.is_image:
         steps = model.front_end.encoder.steps
     else:
         steps = int(np.clip(frames // _LEAST_RUNS, _SHORTEST_RUN, _LONGEST_RUN))
@@ -29,7 +29,7 @@ def probe_runs(model: Model) -> np.ndarray:
 def _anchors(model: Model, count: int, steps: int) -> np.ndarray:
     """Real frames, of one class after another in turn."""
     anchors, width = model.rehearsal.anchors.swapaxes(0, 1), model.front_end.width
-    if model.still:
+    if model.is_image:
         rows = np.arange(steps) * model.rehearsal.rows // steps
         runs = anchors.reshape(-1, model.rehearsal.rows, width)[:count, rows]
     else:
@@ -40,7 +40,7 @@ def _anchors(model: Model, count: int, steps: int) -> np.ndarray:
 def _noise(model: Model, count: int, steps: int) -> np.ndarray:
     """From samples with the signal's mean and spread."""
     signal, front_end = model.signal, model.front_end
-    rows = count if model.still else count * steps
+    rows = count if model.is_image else count * steps
     length = (front_end.analysis.reach if front_end.analysis else 0) + rows * front_end.hop
     spread = signal.spread if signal.spread.any() else 1 / front_end.scale.max()  # if unknown
     samples = np.random.default_rng(0).normal(signal.mean, spread, (length, signal.channels))

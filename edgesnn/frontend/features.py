@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.model import Analysis
+from edgesnn.model import FeatureConfig
 
 _STILL = 1e-3  # added to a normalised channel's mean squared step, which may be zero
 
 
-def measure(analysis: Analysis, windows: np.ndarray) -> np.ndarray:
+def extract_features(analysis: FeatureConfig, windows: np.ndarray) -> np.ndarray:
     """[windows, channels, time] to [windows, features].
 
     Energies are logarithmic, so a change of gain is an offset, which the runtime can follow.
@@ -30,7 +30,7 @@ def measure(analysis: Analysis, windows: np.ndarray) -> np.ndarray:
     return np.hstack([part.reshape(len(windows), -1) for part in parts], dtype=np.float32)
 
 
-def _couplings(analysis: Analysis, unit: np.ndarray) -> list[np.ndarray]:
+def _couplings(analysis: FeatureConfig, unit: np.ndarray) -> list[np.ndarray]:
     """[windows, pairs] for each kind of coupling between channels of unit variance."""
     first, second = np.triu_indices(unit.shape[1], 1)
     parts = []

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.frontend.features import measure
-from edgesnn.model import FRAME_LIMIT, Analysis, FrontEnd, Signal
+from edgesnn.frontend.features import extract_features
+from edgesnn.model import FRAME_LIMIT, FeatureConfig, FrontEnd, Signal
 
 LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
 _LOWEST, _HIGHEST = np.array(-FRAME_LIMIT, np.float32), np.array(FRAME_LIMIT, np.float32)
@@ -23,7 +23,7 @@ bytes(2**24)
 class Frames(NamedTuple):
     values: np.ndarray  # [frames, features]
     ends: np.ndarray  # [frames]: the last sample that each saw, counted from the stream's start
-    sound: np.ndarray  # [frames] bool: no sample that it saw was a gap
+    valid: np.ndarray  # [frames] bool: no sample that it saw was a gap
 
 
 class Framer:
@@ -32,7 +32,7 @@ class Framer:
     def __init__(
         self,
         signal: Signal,
-        analysis: Analysis | None,
+        analysis: FeatureConfig | None,
         buffers: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         if buffers is None:
@@ -40,8 +40,8 @@ class Framer:
             buffers = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
         self._analysis = analysis
         self._waiting, self._context = buffers["window"], buffers["context"]
-        self._last_good = buffers["last_good"]
-        self._last_good[:] = signal.mean
+        self._last_valid = buffers["last_valid"]
+        self._last_valid[:] = signal.mean
         self._waiting_samples = 0
         self._framed = False  # whether this recording has had a frame
         self._last_gap = -np.inf
@@ -49,11 +49,11 @@ class Framer:
         self.gaps = 0  # samples with a NaN or infinite channel
 
     @staticmethod
-    def buffer_shapes(signal: Signal, analysis: Analysis | None) -> dict[str, tuple[int, ...]]:
+    def buffer_shapes(signal: Signal, analysis: FeatureConfig | None) -> dict[str, tuple[int, ...]]:
         return {
             "window": (analysis.window if analysis else 0, signal.channels),
             "context": (analysis.context, analysis.features) if analysis else (0, 0),
-            "last_good": (signal.channels,),
+            "last_valid": (signal.channels,),
         }
 
     def process(self, samples: np.ndarray) -> Frames:
@@ -92,11 +92,13 @@ class Framer:
             gaps = np.flatnonzero(~good.all(1))
             self.gaps += len(gaps)
             latest_good = np.maximum.accumulate(good * np.arange(1, len(samples) + 1)[:, None])
-            samples = np.take_along_axis(np.vstack([self._last_good, samples]), latest_good, 0)
-        self._last_good[:] = samples[-1]
+            samples = np.take_along_axis(np.vstack([self._last_valid, samples]), latest_good, 0)
+        self._last_valid[:] = samples[-1]
         return samples, gaps
 
-    def _analyse(self, analysis: Analysis, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _analyse(
+        self, analysis: FeatureConfig, samples: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         samples = np.concatenate([self._waiting[: self._waiting_samples], samples])
         ends = np.arange(analysis.window - 1, len(samples), analysis.hop)
         rest = samples[len(ends) * analysis.hop :]
@@ -105,7 +107,7 @@ class Framer:
             return np.empty((0, self._context.size), np.float32), ends
         by_channel = np.ascontiguousarray(samples.T)
         windows = sliding_window_view(by_channel, analysis.window, 1)[:, :: analysis.hop]
-        features = measure(analysis, windows.swapaxes(0, 1))
+        features = extract_features(analysis, windows.swapaxes(0, 1))
         if not self._framed:
             self._context[:], self._framed = features[0], True
         features = np.concatenate([self._context[1:], features])

@@ -34,7 +34,7 @@ class LabelAligner:
         known = np.concatenate([self._pending[None], labels[at]])
         latest = np.searchsorted(at, frames.ends - first, "right")  # index into `known`
         aligned = known[latest]
-        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.sound] = self.none
+        aligned[(np.diff(latest, prepend=-1) == 0) | ~frames.valid] = self.none
         used = latest[-1] == len(at) if len(latest) else not (len(at) or self.has_pending)
         self._pending = self.none if used else known[-1, ...]
         return aligned

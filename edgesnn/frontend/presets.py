@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model import Analysis, Signal
+from edgesnn.model import FeatureConfig, Signal
 
 SENSORS = ("audio", "emg", "motion", "vibration", "image", "events", "generic")
 FRAMES_PER_LATENCY = 12
@@ -14,7 +14,7 @@ _MOST_PAIRED_CHANNELS = 16  # pairs grow with the square
 _SPEECH_WINDOW_S = 0.064
 
 
-def analysis_for(signal: Signal, span: int, *, continuous: bool) -> Analysis | None:
+def feature_config_for(signal: Signal, span: int, *, continuous: bool) -> FeatureConfig | None:
     """`span` is the latency, or else a typical recording's length, in samples."""
     if signal.sensor in ("image", "events", "generic"):
         return None
@@ -30,18 +30,18 @@ def analysis_for(signal: Signal, span: int, *, continuous: bool) -> Analysis | N
     paired = signal.channels <= _MOST_PAIRED_CHANNELS
     if signal.sensor == "emg":  # noise-like, so a taper would only throw samples away
         taper, bands = _unit_power(np.ones(window)), _flat_bands(np.linspace(1, bins, 4))
-        return Analysis(hop, taper, bands, variance * 3e-3, power=True, correlation=paired)
+        return FeatureConfig(hop, taper, bands, variance * 3e-3, power=True, correlation=paired)
     if signal.sensor == "motion":
         bands = _flat_bands(np.geomspace(1, bins, 5))
         kinds = {"level": True, "power": True, "correlation": paired, "lead": paired}
-        return Analysis(hop, _hann(window), bands, variance * 1e-3, **kinds)
+        return FeatureConfig(hop, _hann(window), bands, variance * 1e-3, **kinds)
     if signal.sensor == "vibration":  # machines differ by narrow lines anywhere in the spectrum
         bands = _flat_bands(np.linspace(1, bins, 33))
-        return Analysis(hop, _hann(window), bands, variance * 1e-4, power=True)
+        return FeatureConfig(hop, _hann(window), bands, variance * 1e-4, power=True)
     raise EdgeSNNError(f"--sensor must be one of {', '.join(SENSORS)}, not {signal.sensor!r}.")
 
 
-def _audio(signal: Signal, span: int, variance: np.ndarray) -> Analysis:
+def _audio(signal: Signal, span: int, variance: np.ndarray) -> FeatureConfig:
     if signal.rate_hz is None:
         raise EdgeSNNError("Audio needs its sample rate. Give it with --rate.")
     wanted = np.clip(min(_SPEECH_WINDOW_S * signal.rate_hz, span / 4), 16, 4 * _LONGEST_WINDOW)
@@ -49,7 +49,7 @@ def _audio(signal: Signal, span: int, variance: np.ndarray) -> Analysis:
     mel = np.log1p(np.fft.rfftfreq(window, 1 / signal.rate_hz) / 700)
     corners, width = np.linspace(mel[1], mel[-1], min(24, window // 8) + 2, retstep=True)
     bands = np.clip(1 - np.abs(mel[:, None] - corners[1:-1]) / width, 0, None).astype(np.float32)
-    return Analysis(window // 2, _hann(window), bands, variance * 2e-5, context=3)
+    return FeatureConfig(window // 2, _hann(window), bands, variance * 2e-5, context=3)
 
 
 def _hann(window: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.drift import can_drift
-from edgesnn.runtime.storage import locked, undo_path, write_atomically
+from edgesnn.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
 
 if TYPE_CHECKING:

@@ -45,7 +45,7 @@ def _measure(runtime: Runtime, length: int, seconds: float) -> tuple[float, floa
     model, signal = runtime.model, runtime.model.signal
     shape = (max(1, _NOISE_VALUES // (length * signal.channels)), length, signal.channels)
     noise = np.random.default_rng(0).normal(signal.mean, signal.spread, shape).astype(np.float32)
-    frames_a_class = 1 if model.still else _FRAMES_A_CLASS  # a picture is a whole example
+    frames_a_class = 1 if model.is_image else _FRAMES_A_CLASS  # a picture is a whole example
 
     def feed() -> float:
         labels: Any = runtime.samples // model.front_end.hop // frames_a_class % len(runtime.names)

@@ -11,7 +11,7 @@ from edgesnn.jobs.opening import open_for
 from edgesnn.link.board import Board, connect
 from edgesnn.model.bundle import read_bundle
 from edgesnn.runtime.state import read_state, require_state_file
-from edgesnn.runtime.storage import locked, undo_path, write_atomically
+from edgesnn.storage import locked, undo_path, write_atomically
 from edgesnn.streams import ReadOptions, Stream
 
 

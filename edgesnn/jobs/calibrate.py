@@ -56,7 +56,7 @@ def calibrate(
     model, rate = runtime.model, stream.rate_hz
     if model.outputs.regression:
         raise EdgeSNNError("Calibration shows classes. Teach a regression with `edgesnn adapt`.")
-    if model.still:
+    if model.is_image:
         raise EdgeSNNError("Calibration records over time. Teach pictures with `edgesnn adapt`.")
     if rate is None:
         raise EdgeSNNError("A countdown needs the sample rate. Give --rate.")

@@ -33,7 +33,7 @@ def counted_costs(runtime: Runtime) -> dict[str, Any] | None:
     spikes = dict(zip(costs, (float(rates.sum()) for rates in firing.neurons), strict=False))
     steps, whole = model.front_end.encoder.steps, total(costs.values())
     return {
-        "per": "picture" if model.still else "frame",
+        "per": "picture" if model.is_image else "frame",
         "steps": steps,
         "frames": runtime.counted_frames,
         "input_firing_rate": float(firing.frames.mean())

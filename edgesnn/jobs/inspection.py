@@ -45,7 +45,7 @@ def describe(
         "weights": sum(len(x.input_mean) * len(x.bias) for x in model.network.parts.values()),
         "regression": model.outputs.regression,
         "outputs": runtime.names,
-        "spare_classes": model.outputs.slots - len(runtime.names),
+        "spare_classes": model.outputs.capacity - len(runtime.names),
         "latency": model.decoding.latency,
         "step_weights": model.decoding.step_weights,
         "look_back": model.look_back,

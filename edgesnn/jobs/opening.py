@@ -12,7 +12,7 @@ from edgesnn.jobs.scale import with_checked_scale
 from edgesnn.model import Model
 from edgesnn.model.bundle import Bundle, default_state, read_bundle
 from edgesnn.runtime import Runtime, load
-from edgesnn.runtime.storage import locked
+from edgesnn.storage import locked
 from edgesnn.streams import Expected, ReadOptions, Stream, open_stream
 
 
@@ -26,7 +26,7 @@ def open_for(
     )
     reading = replace(reading, sensor=signal.sensor)
     stream = with_checked_scale(open_stream(source, reading, expected), model, scale)
-    if signal.rate_hz is None and not model.still:
+    if signal.rate_hz is None and not model.is_image:
         stream.notes.append("The model has no sample rate, so its times are counted in samples.")
     return stream
 

@@ -54,7 +54,7 @@ class Playback:
         self.told: np.ndarray | None = None
         self._interrupted: str | None = None
         self._notes: list[str] = []
-        self.labelled_samples = np.zeros(runtime.model.outputs.slots, np.int64)
+        self.labelled_samples = np.zeros(runtime.model.outputs.capacity, np.int64)
         self.late_labels = self._late_labels_cut = 0
         self.busy_s = 0.0  # not counting the wait for samples
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.runtime.state import read_state, require_state_file
-from edgesnn.runtime.storage import locked, move, undo_path, write_atomically
+from edgesnn.storage import locked, move, undo_path, write_atomically
 
 
 def reset(state: Path) -> bool:

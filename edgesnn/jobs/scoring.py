@@ -19,7 +19,7 @@ class Scorer:
     def __init__(self, runtime: Decider) -> None:
         model = runtime.model
         self._runtime, self._aligner = runtime, LabelAligner(no_label(model.outputs))
-        slots = model.outputs.slots
+        slots = model.outputs.capacity
         # [label, decision]; the last row is for no label, and the last column for "unsure"
         self._confusion = np.zeros((slots + 1, slots + 1), np.int64)
         self._errors, self._readings = np.zeros(slots), np.zeros(slots, np.int64)

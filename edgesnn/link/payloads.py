@@ -70,5 +70,5 @@ class Refusal(IntEnum):
 def decision_record(outputs: Outputs) -> np.dtype:
     """After `back`, the fields are named as in `Decisions`."""
     if outputs.regression:
-        return np.dtype([("back", "<u2"), ("values", "<f4", (outputs.slots,))])
+        return np.dtype([("back", "<u2"), ("values", "<f4", (outputs.capacity,))])
     return np.dtype([("back", "<u2"), ("label", "<u2"), ("margin", "<f4"), ("confidence", "<f4")])

@@ -13,7 +13,7 @@ from edgesnn.link.payloads import NAME_BYTES
 from edgesnn.model import Model
 from edgesnn.runtime.state import State
 
-_COUNTERS = ("due", "replayed", "random")
+_COUNTERS = ("pending_replays", "replayed", "random")
 _HEAD = struct.Struct("<3qI4x")  # the counters, and the number of classes
 
 
@@ -56,7 +56,7 @@ def tensor_in(buffer: Buffer, raw: bytes) -> np.ndarray:
 
 def names_in(model: Model, raw: bytes) -> tuple[str, ...]:
     outputs, classes = model.outputs, _HEAD.unpack_from(raw)[-1]
-    if not len(outputs.names) <= classes <= outputs.slots:
+    if not len(outputs.names) <= classes <= outputs.capacity:
         raise EdgeSNNError(f"The board's state has {classes} classes, which its model cannot.")
     starts = range(_HEAD.size, head_size(model), NAME_BYTES)[: classes - len(outputs.names)]
     return (*outputs.names, *(unpack_name(raw[at : at + NAME_BYTES]) for at in starts))

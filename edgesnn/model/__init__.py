@@ -3,16 +3,16 @@
 from edgesnn.model.geometry import Convolution
 from edgesnn.model.model import Model
 from edgesnn.model.network import Layer, Network, Readout, square_waves
-from edgesnn.model.sensing import FRAME_LIMIT, FRAME_STEP, Analysis, Encoder, FrontEnd, Signal
+from edgesnn.model.sensing import FRAME_LIMIT, FRAME_STEP, Encoder, FeatureConfig, FrontEnd, Signal
 from edgesnn.model.settings import Decoding, Learning, Outputs, Rehearsal
 
 __all__ = [
     "FRAME_LIMIT",
     "FRAME_STEP",
-    "Analysis",
     "Convolution",
     "Decoding",
     "Encoder",
+    "FeatureConfig",
     "FrontEnd",
     "Layer",
     "Learning",

@@ -28,7 +28,7 @@ class Model:
         require(self.front_end.width == inputs, "the network fits the front end")
         require(len(self.outputs.names) == outputs, "each output has a name")
         for layer in self.network.layers:
-            require(len(layer.b_matrix) == self.outputs.slots, "B has a row for each output")
+            require(len(layer.b_matrix) == self.outputs.capacity, "B has a row for each output")
         for rule in RULES:
             steps = self.learning.step_sizes.get(rule, ())
             require(
@@ -48,7 +48,7 @@ class Model:
 
     def _check_steps(self) -> None:
         encoder, weights = self.front_end.encoder, self.decoding.step_weights
-        if self.still:
+        if self.is_image:
             timeless = not (self.continuous or self.front_end.analysis or encoder.kind == "delta")
             require(timeless, "a picture is decided on alone, without a latency or a delta encoder")
             require(len(weights) in (0, encoder.steps), "the decoder has a weight for each step")
@@ -68,7 +68,7 @@ class Model:
         return self.decoding.latency is not None
 
     @property
-    def still(self) -> bool:
+    def is_image(self) -> bool:
         """Whether each sample is a picture, and so a recording of its own."""
         return self.signal.sensor == "image"
 

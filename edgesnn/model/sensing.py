@@ -59,7 +59,7 @@ class Signal:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class FeatureConfig:
     """What is measured in each window of samples. Band energies always are."""
 
     hop: int  # samples from one window to the next
@@ -135,7 +135,7 @@ class FrontEnd:
 
     mean: np.ndarray  # [features]
     scale: np.ndarray  # [features]
-    analysis: Analysis | None = None
+    analysis: FeatureConfig | None = None
     projection: np.ndarray | None = None  # [features, width]
     # Features may come as planes, [channel, row, column]. Frames are [row, column, channel].
     planes: int = field(default=1, metadata=SINCE_2)

@@ -30,7 +30,7 @@ class Outputs:
         return self.mean is not None
 
     @property
-    def slots(self) -> int:
+    def capacity(self) -> int:
         return len(self.names) + self.spare
 
 

@@ -145,7 +145,7 @@ def _energy(findings: Findings) -> str:
 
 
 def _time_label(model: Model) -> str:
-    return "pictures" if model.still else f"time ({model.signal.time_unit})"
+    return "pictures" if model.is_image else f"time ({model.signal.time_unit})"
 
 
 def _section(title: str, about: str, content: str = "") -> str:

@@ -37,7 +37,7 @@ class Raster:
         front_end = runtime.model.front_end
         ends = range(front_end.window, len(self._tail) + 1, front_end.hop)
         for samples in np.split(self._tail, ends)[:-1]:
-            if runtime.model.still:
+            if runtime.model.is_image:
                 frames = encode(front_end.encoder, to_frames(front_end, np.nan_to_num(samples)))
                 yield from map(runtime.scores, frames[:, None])
                 runtime.end_recording()

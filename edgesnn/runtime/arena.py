@@ -55,7 +55,8 @@ class Arena:
                 self[f"{owner}.weights"][:, : len(bias)] = weights
                 self[f"{owner}.bias"][: len(bias)] = bias
         self["runs"]["label"] = -1
-        self["tally"][["due", "replayed", "random"]] = (0, 0, 0)
+        self["recent_examples"].fill(0)
+        self["counters"][["pending_replays", "replayed", "random"]] = (0, 0, 0)
 
     def add_output(self, index: int) -> None:
         """A new class starts as the average of those before it, so it never wins."""

@@ -15,7 +15,7 @@ from edgesnn.runtime.learned import confidence_line
 def built_in(arena: Arena, names: tuple[str, ...]) -> Model:
     """A model that starts where this arena is now."""
     model = arena.model
-    while len(names) > len(model.outputs.names) and not arena["offered"][len(names) - 1]:
+    while len(names) > len(model.outputs.names) and not arena["seen"][len(names) - 1]:
         names = names[:-1]  # added, but never shown
     for index in range(len(model.outputs.names), len(names)):
         if not arena["filled"][index]:
@@ -27,7 +27,7 @@ def built_in(arena: Arena, names: tuple[str, ...]) -> Model:
         model,
         front_end=_shifted(model.front_end, arena["offset"]),
         network=arena.network(len(names)),
-        outputs=replace(model.outputs, names=names, spare=model.outputs.slots - len(names)),
+        outputs=replace(model.outputs, names=names, spare=model.outputs.capacity - len(names)),
         decoding=replace(model.decoding, frozen_confidence=confidence_line(arena, len(names))),
         rehearsal=_anchored(arena, 1 if model.outputs.regression else len(names)),
     )

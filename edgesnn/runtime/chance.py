@@ -8,14 +8,14 @@ from edgesnn.runtime.marking import kernel
 
 
 @kernel
-def random_bits(tally: np.ndarray) -> int:
+def random_bits(counters: np.ndarray) -> int:
     """32 bits, from a linear congruential generator."""
-    state = (tally[0]["random"] * 1664525 + 1013904223) & 0xFFFFFFFF
-    tally[0]["random"] = state
+    state = (counters[0]["random"] * 1664525 + 1013904223) & 0xFFFFFFFF
+    counters[0]["random"] = state
     return state
 
 
 @kernel
-def draw(tally: np.ndarray, count: int) -> int:
+def draw(counters: np.ndarray, count: int) -> int:
     """A number below `count`."""
-    return (random_bits(tally) * count) >> 32
+    return (random_bits(counters) * count) >> 32

@@ -25,7 +25,7 @@ _FRAMES, _BEST_BALANCE = 0, 1
 
 def can_drift(model: Model) -> bool:
     """An offset for each input suits plain features, and the anchors say what to expect of them."""
-    spatial = model.still or any(layer.convolution for layer in model.network.layers)
+    spatial = model.is_image or any(layer.convolution for layer in model.network.layers)
     plain = not spatial and not model.front_end.encoder.spikes and model.front_end.planes == 1
     return plain and not model.outputs.regression and bool(model.rehearsal.anchors.size)
 
@@ -53,7 +53,7 @@ class Drift:
         self, frames: Frames, labels: np.ndarray, verdicts: Verdicts, clock: int, classes: int
     ) -> None:
         """Takes in one period's frames, or a part of them, which end at `clock`."""
-        counted = frames.sound.copy()
+        counted = frames.valid.copy()
         if len(labelled := np.flatnonzero(labels >= 0)):
             self.restart()  # labels move the class means that drift is measured against
             counted[: labelled[-1] + 1] = False

@@ -20,46 +20,46 @@ _RAREST_ADMISSION = 16  # however long a run lasts, one example in this many is 
 
 @kernel
 def observe(
-    memory: Memory, history: np.ndarray, tally: np.ndarray, which: int, now: int, label: int
+    memory: Memory, history: np.ndarray, counters: np.ndarray, which: int, now: int, label: int
 ) -> None:
     """Takes note of the label, or -1, of frame `now`, which is in the history."""
     run = memory.runs[which]
     # While a recording may yet end, a pause in its labels does not close their run.
-    may_end = memory.whole and now - tally[0]["recording_start"] < memory.settle
+    may_end = memory.whole and now - counters[0]["recording_start"] < memory.settle
     if label != run["label"] and (label >= 0 or not may_end):
-        close_run(memory, history, tally, which)
+        close_run(memory, history, counters, which)
     if label < 0:
         return
     if run["label"] < 0:
         run["label"], run["first"] = label, now
         # A fresh run displaces older examples, so that a correction always counts.
-        memory.offered[label] = min(memory.offered[label], memory.examples.shape[1] - 1)
+        memory.seen[label] = min(memory.seen[label], memory.examples.shape[1] - 1)
     run["last"] = now
 
 
 @kernel
-def harvest(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int) -> None:
+def harvest(memory: Memory, history: np.ndarray, counters: np.ndarray, which: int) -> None:
     """Cuts an example that ends at the run's newest frame, if one is due."""
     run = memory.runs[which]
     age = run["last"] - run["first"] - memory.settle
     if age >= 0 and age % memory.spacing == 0:
-        keep(memory, history, tally, which, run["last"] - memory.span + 1)
+        keep(memory, history, counters, which, run["last"] - memory.span + 1)
 
 
 @kernel
-def close_run(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int) -> None:
+def close_run(memory: Memory, history: np.ndarray, counters: np.ndarray, which: int) -> None:
     """A run too short to have given an example gives one now, unless another class is in it."""
     run = memory.runs[which]
     if run["label"] < 0:
         return
     length = run["last"] - run["first"] + 1
-    follows_another = run["first"] == run["earliest"] > tally[0]["recording_start"]
+    follows_another = run["first"] == run["earliest"] > counters[0]["recording_start"]
     if length <= memory.settle and (memory.whole or not follows_another):
         is_utterance = memory.whole and length > memory.span // 4  # as opposed to a mere mark
         keep(
             memory,
             history,
-            tally,
+            counters,
             which,
             run["last"] + 1 - (length if is_utterance else memory.span),
         )
@@ -67,24 +67,26 @@ def close_run(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int
 
 
 @kernel
-def keep(memory: Memory, history: np.ndarray, tally: np.ndarray, which: int, first: int) -> None:
+def keep(memory: Memory, history: np.ndarray, counters: np.ndarray, which: int, first: int) -> None:
     """Offers the frames from `first` to the end of the run to its class's reservoir."""
     run = memory.runs[which]
     group, slots = run["label"], memory.examples.shape[1]
-    first = max(first, tally[0]["recording_start"], run["last"] + 1 - memory.longest)
-    memory.offered[group] = min(memory.offered[group] + 1, slots * _RAREST_ADMISSION)
+    first = max(first, counters[0]["recording_start"], run["last"] + 1 - memory.longest)
+    memory.seen[group] = min(memory.seen[group] + 1, slots * _RAREST_ADMISSION)
     slot = int(memory.filled[group])
     if slot < slots:
         memory.filled[group] += 1
     else:
-        slot = draw(tally, max(slots, int(memory.offered[group])))
+        slot = draw(counters, max(slots, int(memory.seen[group])))
     if slot < slots:
         _cut(memory, history, first, run["last"], group, slot)
+        middle = first + (run["last"] - first + 1) // 2
+        _note_source(memory.recent_examples, group * slots + slot + 1, middle, counters[0]["clock"])
     if len(memory.run_target):  # a regression; `replay.rehearse` says why it differs
         _cut(memory, history, first, run["last"], group, NEWEST)
-        tally[0]["due"] = min(tally[0]["due"] + 2, memory.replays)
+        counters[0]["pending_replays"] = min(counters[0]["pending_replays"] + 2, memory.replays)
     elif slot < slots:
-        tally[0]["due"] = memory.replays
+        counters[0]["pending_replays"] = memory.replays
 
 
 @kernel
@@ -94,3 +96,22 @@ def _cut(memory: Memory, history: np.ndarray, first: int, last: int, group: int,
         frame = first + (2 * row + 1) * (last - first + 1) // (2 * rows)
         p.copy(history[frame % len(history)], memory.examples[group, slot, row])
     p.copy(memory.run_target, memory.example_targets[group, slot])
+
+
+@kernel
+def _note_source(recent: np.ndarray, number: int, middle: int, clock: int) -> None:
+    """An entry is an example's number, from 1, and the low 32 bits of its middle frame's.
+
+    The example takes its slot's entry, or else the first free one, or else the oldest.
+    """
+    chosen, highest = 0, -1
+    for index in range(len(recent)):
+        rank = (clock - np.int64(recent[index, 1])) & 0xFFFFFFFF
+        if recent[index, 0] == number:
+            rank = 2**33
+        elif recent[index, 0] == 0:
+            rank = 2**32
+        if rank > highest:
+            chosen, highest = index, rank
+    if len(recent):
+        recent[chosen, 0], recent[chosen, 1] = number, middle & 0xFFFFFFFF

@@ -136,7 +136,7 @@ def check_new_class(name: str, names: Sequence[str], outputs: Outputs) -> None:
         raise EdgeSNNError(f"{name!r} cannot name a class.")
     if outputs.regression:
         raise EdgeSNNError("A regression has no classes to add to.")
-    if len(names) == outputs.slots:
+    if len(names) == outputs.capacity:
         raise EdgeSNNError(
             f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "
             "reserves more."

@@ -22,7 +22,7 @@ class Frozen:
 
     def __init__(self, net: Net, engine: Engine) -> None:
         self.net, self.engine = net, engine
-        self.pinned, self.tally = engine.pin(net), net.tally[0]
+        self.pinned, self.counters = engine.pin(net), net.counters[0]
         self._infer = engine.infer
         self._slots, self._dtype = len(net.readout.bias), net.readout.bias.dtype
 
@@ -47,7 +47,7 @@ class Frozen:
     def end_recording(self, last_label: np.ndarray) -> None:
         """`last_label` is one that came after the recording's last frame, or none."""
         tess.rest(self.net, LIVE)
-        self.tally["recording_start"] = self.tally["clock"]
+        self.counters["recording_start"] = self.counters["clock"]
 
     def consolidate(self) -> None:
         """Finishes the learning that is still due."""
@@ -80,13 +80,13 @@ class Online(Frozen):
 
     def _settled(self, labels: np.ndarray) -> np.ndarray:
         """Without the first t_l frames after each change of class."""
-        is_settled = self.tally["clock"] - self._label_start >= self._t_l
+        is_settled = self.counters["clock"] - self._label_start >= self._t_l
         if is_settled and not np.count_nonzero(labels != self._label):  # as in most short calls
             return labels
         at = np.flatnonzero(labels >= 0)
         if not len(at):
             return labels
-        known, clock = labels[at], self.tally["clock"] + at
+        known, clock = labels[at], self.counters["clock"] + at
         starts = run_starts(known, clock, self._label, self._label_start)
         self._label, self._label_start = known[-1], starts[-1]
         self._shown[known] = 1
@@ -107,9 +107,12 @@ class Rehearsing(Frozen):
         super().__init__(net, engine)
         self._encoding = encoding
         self._memory, self._live = memory, memory.runs[LIVE_RUN]
-        self._stores = (memory, net.history, net.tally)
+        self._stores = (memory, net.history, net.counters)
         self._pinned_memory = engine.pin(memory)
-        self._due, self._labels = net.tally["due"], memory.runs["label"]  # quicker than a field
+        self._due, self._labels = (
+            net.counters["pending_replays"],
+            memory.runs["label"],
+        )  # quicker than a field
 
     def is_idle(self) -> bool:
         return not self._due.item() and self._labels.item(LIVE_RUN) < 0
@@ -126,9 +129,9 @@ class Rehearsing(Frozen):
         return np.full(count, -1, np.int32) if labels is None else labels, unused
 
     def end_recording(self, last_label: np.ndarray) -> None:
-        live, newest = self._live, self.tally["clock"] - 1
+        live, newest = self._live, self.counters["clock"] - 1
         (group,), (target,) = self._split(last_label[None], 1)
-        if group >= 0 and live["label"] < 0 and newest >= self.tally["recording_start"]:
+        if group >= 0 and live["label"] < 0 and newest >= self.counters["recording_start"]:
             examples.observe(*self._stores, LIVE_RUN, newest, group)
             self._memory.run_target[:] = target
             examples.harvest(*self._stores, LIVE_RUN)
@@ -141,33 +144,33 @@ class Rehearsing(Frozen):
 
     def consolidate(self) -> None:
         examples.close_run(*self._stores, LIVE_RUN)
-        if self.tally["due"]:
+        if self.counters["pending_replays"]:
             self.engine.rehearse(self.pinned, self._pinned_memory, self._memory.replays)
 
     def label_past(self, recording_start: int, frames: range, label: int) -> None:
         """Learns frames of the history as if their label had come with them."""
-        oldest = self.tally["clock"] - len(self.net.history)
-        current_start = self.tally["recording_start"]
-        self.tally["recording_start"] = max(recording_start, oldest)
+        oldest = self.counters["clock"] - len(self.net.history)
+        current_start = self.counters["recording_start"]
+        self.counters["recording_start"] = max(recording_start, oldest)
         frames = range(max(frames.start, oldest), frames.stop)
         self._retract(frames, label)
         for frame in frames:
             examples.observe(*self._stores, LATE_RUN, frame, label)
             examples.harvest(*self._stores, LATE_RUN)
         examples.close_run(*self._stores, LATE_RUN)
-        self.tally["recording_start"] = current_start
+        self.counters["recording_start"] = current_start
 
     def _retract(self, frames: range, label: int) -> None:
-        """Forgets the examples that other classes took from these frames, known by their rows."""
-        memory, history = self._memory, self.net.history
+        """Removes the examples of other classes whose middle frame is one of these."""
+        memory, slots = self._memory, self._memory.examples.shape[1]
         if self._live["label"] != label and int(self._live["last"]) in frames:
             examples.close_run(*self._stores, LIVE_RUN)
-        corrected = {history[frame % len(history)].tobytes() for frame in frames}
-        for group, filled in enumerate(memory.filled):
-            stored = memory.examples[group, :filled]
-            stays = [
-                2 * sum(r.tobytes() in corrected for r in rows) <= len(rows) for rows in stored
-            ]
-            if group != label and not all(stays):
-                memory.filled[group] = memory.offered[group] = sum(stays)
-                stored[: sum(stays)] = stored[stays]
+        numbers, middles = memory.recent_examples.T
+        within = middles - np.uint32(frames.start & 0xFFFFFFFF) < len(frames)
+        for number in sorted(numbers[within & (numbers > 0)].tolist(), reverse=True):
+            group, slot = divmod(number - 1, slots)
+            if group != label:  # the class's later examples move down by one
+                filled = memory.filled[group] = memory.seen[group] = memory.filled[group] - 1
+                memory.examples[group, slot:filled] = memory.examples[group, slot + 1 : filled + 1]
+                numbers[numbers == number] = 0
+                numbers[(numbers > number) & (numbers <= (group + 1) * slots)] -= 1

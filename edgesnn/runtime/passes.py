@@ -50,13 +50,13 @@ def infer(net: Net, frames: np.ndarray, scores: np.ndarray) -> bool:
 @kernel
 def learn_online(net: Net, frames: np.ndarray, targets: np.ndarray, scores: np.ndarray) -> None:
     """TESS on every frame, in the stream's order."""
-    tally, block, start = net.tally[0], net.rule.block, 0
+    counters, block, start = net.counters[0], net.rule.block, 0
     while start < len(frames):
-        row, age = tally["clock"] % block, tally["clock"] - tally["recording_start"]
+        row, age = counters["clock"] % block, counters["clock"] - counters["recording_start"]
         stop = min(start + block - row, len(frames))
         _advance(net, frames[start:stop], scores[start:stop])
         gather(net, scores[start:stop], targets[start:stop], row, age)
-        if tally["clock"] % block == 0:
+        if counters["clock"] % block == 0:
             update(net, 1, 1)
         start = stop
 
@@ -71,16 +71,21 @@ def learn_by_rehearsal(
     scores: np.ndarray,
 ) -> None:
     """Keeps examples of the labelled frames, and makes a few replays after each block."""
-    tally, block, start = net.tally[0], net.rule.block, 0
+    counters, block, start = net.counters[0], net.rule.block, 0
     while start < len(frames):
-        stop = min(start + block - tally["clock"] % block, len(frames))
+        stop = min(start + block - counters["clock"] % block, len(frames))
         _advance(net, frames[start:stop], scores[start:stop])
         for t in range(start, stop):
-            observe(memory, net.history, net.tally, LIVE_RUN, tally["clock"] - stop + t, labels[t])
+            observe(
+                memory, net.history, net.counters, LIVE_RUN, counters["clock"] - stop + t, labels[t]
+            )
             if labels[t] >= 0:
                 p.copy(targets[t], memory.run_target)
-                harvest(memory, net.history, net.tally, LIVE_RUN)
-        if tally["clock"] % (block * memory.blocks_per_replay) == 0 and tally["due"]:
+                harvest(memory, net.history, net.counters, LIVE_RUN)
+        if (
+            counters["clock"] % (block * memory.blocks_per_replay) == 0
+            and counters["pending_replays"]
+        ):
             rehearse(net, memory, memory.replays_per_block)
         start = stop
 
@@ -117,5 +122,5 @@ def answer(
         judge(way.judge, scores, winners[start:stop], margins[start:stop])
     p.number(first, numbers)
     p.confide(margins, way.line[0], way.line[1], confidences)
-    p.copy(samples[-1], way.last_good)
+    p.copy(samples[-1], way.last_valid)
     return True

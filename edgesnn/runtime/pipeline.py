@@ -46,8 +46,8 @@ class Pipeline:
             if model.continuous
             else RecordingDecoder(model, arena, marks_recordings)
         )
-        self._last_frame_is_sound = True
-        self._line, self._offered = np.zeros(2), arena["offered"]
+        self._last_frame_is_valid = True
+        self._line, self._offered = np.zeros(2), arena["seen"]
 
     def use(self, learner: Frozen, names: tuple[str, ...]) -> None:
         self.learner, self.names = learner, names
@@ -55,7 +55,7 @@ class Pipeline:
 
     @property
     def clock(self) -> int:
-        return int(self.learner.tally["clock"])
+        return int(self.learner.counters["clock"])
 
     def process(self, x: np.ndarray, y: np.ndarray | None) -> Decisions:
         """`x` is [time, channels] float32, and `y` has a label for each sample."""
@@ -84,7 +84,7 @@ class Pipeline:
         last_label = self._aligner.take_pending()
         if padded := self.framer.end_recording():
             parts = self._frames(padded, None, drifts=False)
-        if not self._last_frame_is_sound:
+        if not self._last_frame_is_valid:
             last_label = self._aligner.none
         if verdicts := self._decoder.end_recording(self.framer.samples - 1, len(self.names)):
             parts.append(self._decisions(verdicts))
@@ -118,9 +118,9 @@ class Pipeline:
         mean, scale = map(np.ascontiguousarray, (front_end.mean, front_end.scale))
         frames = np.empty(net.frames.shape, np.float32)
         scores = np.empty((len(frames), len(net.readout.bias)), net.readout.bias.dtype)
-        judge, last_good = self._decoder.judge(len(self.names)), self._arena["last_good"]
+        judge, last_valid = self._decoder.judge(len(self.names)), self._arena["last_valid"]
         return self._engine.pin(
-            Express(net, judge, self._line, mean, scale, last_good, frames, scores)
+            Express(net, judge, self._line, mean, scale, last_valid, frames, scores)
         )
 
     def _at_once(self, x: np.ndarray) -> Decisions | None:
@@ -130,7 +130,7 @@ class Pipeline:
         self._refresh_line()
         if not self._engine.answer(self._express, x, first, numbers, winners, margins, confidences):
             return None
-        self.framer.samples, self._last_frame_is_sound = first + count, True
+        self.framer.samples, self._last_frame_is_valid = first + count, True
         return self._classes(numbers, winners, confidences, margins)
 
     def _piece(self, x: np.ndarray, y: np.ndarray | None) -> list[Decisions]:
@@ -142,25 +142,25 @@ class Pipeline:
             labels = self._aligner.align(y, first, frames)
         elif self._aligner.has_pending:  # from the call before, after its last frame
             labels = self._aligner.align(self._aligner.none[None][:0], first, frames)
-        if self._model.still:
+        if self._model.is_image:
             return [self._decisions(self._pictures(frames, labels))]
         return self._frames(frames, labels, y is not None) if len(frames.ends) else []
 
     def _encoded(self, features: np.ndarray) -> np.ndarray:
         front_end = self._model.front_end
-        age = self.clock - int(self.learner.tally["recording_start"])
+        age = self.clock - int(self.learner.counters["recording_start"])
         return encode(front_end.encoder, to_frames(front_end, features), age, self._arena["levels"])
 
     def _frames(self, frames: Frames, labels: np.ndarray | None, drifts: bool) -> list[Decisions]:
         values, ends = self._encoded(frames.values), frames.ends
-        self._last_frame_is_sound = bool(frames.sound[-1])
+        self._last_frame_is_valid = bool(frames.valid[-1])
         if self._drift is None or labels is None or not drifts:
             return [self._decisions(self._judge(values, labels, ends))]
         parts = []
         for part in self._drift.periods(self.clock, labels):
             verdicts = self._judge(values[part], labels[part], ends[part])
             parts.append(self._decisions(verdicts))
-            period = Frames(values[part], ends[part], frames.sound[part])
+            period = Frames(values[part], ends[part], frames.valid[part])
             self._drift.observe(period, labels[part], verdicts, self.clock, len(self.names))
         return parts
 

@@ -24,7 +24,7 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
     drifting sensor, which old readings would hold back: each new reading is replayed once, and
     then an older one with a smaller step.
     """
-    tally, softmax = net.tally[0], net.rule.softmax
+    counters, softmax = net.counters[0], net.rule.softmax
     groups = net.rule.outputs if softmax else 1
     anchored = len(memory.anchors) if memory.anchors.shape[1] else 0
     shown = 0
@@ -36,25 +36,32 @@ def rehearse(net: Net, memory: Memory, most: int) -> None:
     # Those that are not there hold their ground with the full amount.
     shown_jitter = _LEAST_JITTER + (_FULL - _LEAST_JITTER) * shown // groups
 
-    for _ in range(min(most, tally["due"])):
-        group, newest = tally["replayed"] % groups, not softmax and tally["due"] % 2 == 0
+    for _ in range(min(most, counters["pending_replays"])):
+        group, newest = (
+            counters["replayed"] % groups,
+            not softmax and counters["pending_replays"] % 2 == 0,
+        )
         filled, has_anchors = int(memory.filled[group]), group < anchored
         jitter = shown_jitter if filled else _FULL
-        pace = (tally["due"], memory.replays) if softmax else (1, 1 if newest else _OLDER_SHARE)
+        pace = (
+            (counters["pending_replays"], memory.replays)
+            if softmax
+            else (1, 1 if newest else _OLDER_SHARE)
+        )
         if (
             has_anchors
             and not newest
-            and (not filled or draw(net.tally, _FULL) < memory.anchor_share)
+            and (not filled or draw(net.counters, _FULL) < memory.anchor_share)
         ):
-            slot = draw(net.tally, memory.anchors.shape[1])
+            slot = draw(net.counters, memory.anchors.shape[1])
             example, target = memory.anchors[group, slot], memory.anchor_targets[group, slot]
             _replay(net, memory, example, group, target, jitter, pace)
         elif filled:
-            slot = NEWEST if newest else draw(net.tally, filled)
+            slot = NEWEST if newest else draw(net.counters, filled)
             example, target = memory.examples[group, slot], memory.example_targets[group, slot]
             _replay(net, memory, example, group, target, jitter, pace)
-        tally["due"] -= 1
-        tally["replayed"] += 1
+        counters["pending_replays"] -= 1
+        counters["replayed"] += 1
 
 
 @kernel
@@ -69,9 +76,9 @@ def _replay(
 ) -> None:
     """`pace` is the share of the step size, as a part and a whole."""
     width = len(memory.jitter)
-    start = draw(net.tally, len(memory.noise) - width)
-    sign = 2 * draw(net.tally, 2) - 1
-    p.shake(memory.noise[start : start + width], memory.jitter, sign * jitter, memory.replay_shift)
+    start = draw(net.counters, len(memory.noise) - width)
+    sign = 2 * draw(net.counters, 2) - 1
+    p.shake(memory.noise[start : start + width], memory.jitter, sign * jitter, memory.replay_noise)
     rest(net, REPLAY)
     for first in range(0, memory.steps, net.rule.block):
         count = min(net.rule.block, memory.steps - first)
@@ -84,7 +91,7 @@ def _replay(
                 targets[t, label] = net.rule.one
             else:
                 p.copy(target, targets[t])
-        p.unpack(example, first, memory.steps, memory.replay_shift, net.frames[:count])
+        p.unpack(example, first, memory.steps, memory.replay_noise, net.frames[:count])
         forward(net, REPLAY, count, scores)
         gather(net, scores, targets, 0, first)
         if first + count > memory.warm_up:

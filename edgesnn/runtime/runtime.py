@@ -20,10 +20,10 @@ from edgesnn.runtime.engines import choose_engine, numba_pays
 from edgesnn.runtime.learners import Frozen, Online, Rehearsing
 from edgesnn.runtime.pipeline import Pipeline
 from edgesnn.runtime.state import State
-from edgesnn.runtime.storage import StateFile, write_atomically
 from edgesnn.runtime.tape import with_tape
 from edgesnn.runtime.views import Net
 from edgesnn.runtime.wiring import wire_memory, wire_net, with_counts
+from edgesnn.storage import StateFile, write_atomically
 
 LEARN = ("all", "readout", "none")
 
@@ -135,7 +135,7 @@ class Runtime:
 
         Each frame counts as a sample. An int8 model gives the same bits for them on any machine.
         """
-        if self.model.still:
+        if self.model.is_image:
             raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
         inputs.check_int8_frames(frames, self._width)
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
@@ -233,6 +233,6 @@ class Runtime:
         elif self.rule == "rehearsal":
             learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
         else:
-            learner = Online(net, engine, arena.encoding, settings.t_l, arena["offered"])
+            learner = Online(net, engine, arena.encoding, settings.t_l, arena["seen"])
         self.names, self._used_columns = names, np.s_[:, : len(names)]
         self._pipeline.use(learner, names)

@@ -16,6 +16,8 @@ from edgesnn.model.checks import MAX_ARENA_BYTES, require_version
 MAGIC, VERSION = b"edgesnnS", 1
 _PREFIX = struct.Struct("<8sII")  # magic, version, the header's length
 _CRC = struct.Struct("<I")
+_STORED_NAMES = {"seen": "offered", "pending_replays": "due"}
+_OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,12 @@ class State:
     tensors: dict[str, np.ndarray]
 
     def to_bytes(self) -> bytes:
-        layout = [[name, x.dtype.str, x.shape] for name, x in self.tensors.items()]
-        fields = {"bundle": self.bundle, "names": self.names, "counters": self.counters}
+        layout = [
+            [_STORED_NAMES.get(name, name), x.dtype.str, x.shape]
+            for name, x in self.tensors.items()
+        ]
+        counters = {_STORED_NAMES.get(name, name): n for name, n in self.counters.items()}
+        fields = {"bundle": self.bundle, "names": self.names, "counters": counters}
         header = json.dumps({**fields, "tensors": layout}).encode()
         data = (tensor.tobytes() for tensor in self.tensors.values())
         body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(header)), header, *data])
@@ -70,10 +76,13 @@ def read_state(path: Path) -> State:
 def _parse(body: memoryview, start: int) -> State:
     header = json.loads(bytes(body[:start]))
     tensors = {}
-    for name, dtype, shape in header["tensors"]:
+    for stored, dtype, shape in header["tensors"]:
+        name = _OWN_NAMES.get(stored, stored)
         tensors[name] = np.ndarray(shape, _plain(dtype), body, start)
         start += tensors[name].nbytes
-    counters = {name: int(value) for name, value in header["counters"].items()}
+    counters = {
+        _OWN_NAMES.get(name, name): int(value) for name, value in header["counters"].items()
+    }
     return State(str(header["bundle"]), tuple(map(str, header["names"])), counters, tensors)
 
 

@@ -133,31 +133,38 @@ def update(net: Net, part: int, whole: int) -> None:
     """W -= part / whole * η * ΣΔW, in place."""
     for layer in net.layers:
         if len(layer.grid.windows):
-            _update_kernel(layer, net.tally, part, whole)
+            _update_kernel(layer, net.counters, part, whole)
         else:
-            _update(layer.synapses, layer.synapses.pre, layer.synapses.post, net.tally, part, whole)
+            _update(
+                layer.synapses, layer.synapses.pre, layer.synapses.post, net.counters, part, whole
+            )
     for readout in (net.readout, net.direct):
         if len(readout.weights):
-            _update(readout, readout.pre, readout.post, net.tally, part, whole)
+            _update(readout, readout.pre, readout.post, net.counters, part, whole)
 
 
 @kernel
-def _update_kernel(layer: Neurons, tally: np.ndarray, part: int, whole: int) -> None:
+def _update_kernel(layer: Neurons, counters: np.ndarray, part: int, whole: int) -> None:
     synapses, grid = layer.synapses, layer.grid
     for first in range(0, len(grid.post) if synapses.step else 0, len(grid.pre_patches)):
         post = grid.post[first : first + len(grid.pre_patches)]
         pre = grid.pre_patches[: len(post)]
         p.unfold(synapses.pre, synapses.pre[:, layer.inputs :], layer, first, pre)
-        _update(synapses, pre, post, tally, part, whole)
+        _update(synapses, pre, post, counters, part, whole)
 
 
 @kernel
 def _update(
-    synapses: Synapses, pre: np.ndarray, post: np.ndarray, tally: np.ndarray, part: int, whole: int
+    synapses: Synapses,
+    pre: np.ndarray,
+    post: np.ndarray,
+    counters: np.ndarray,
+    part: int,
+    whole: int,
 ) -> None:
     if synapses.step:
         rate = arithmetic.scaled(synapses.step, arithmetic.fraction(synapses.step, part, whole))
-        p.descend(synapses, pre, post, rate, random_bits(tally))
+        p.descend(synapses, pre, post, rate, random_bits(counters))
 
 
 @kernel

@@ -13,7 +13,7 @@ from edgesnn.model import Model
 class Timeline:
     def __init__(self, model: Model) -> None:
         self._window, self._hop = model.front_end.window, model.front_end.hop
-        self._still = model.still
+        self._still = model.is_image
         # The first sample and first frame of each recording that the history may still hold.
         self._starts = deque([(0, 0)], maxlen=model.rehearsal.history)
 

@@ -112,8 +112,8 @@ class Net(NamedTuple):
     offset: np.ndarray  # [width]: the drift that is taken off each frame
     frames: np.ndarray  # scratch, [span, width]
     frame_counts: np.ndarray  # [width], or empty: how often each input was not zero
-    history: np.ndarray  # [frames, width] int8: a ring, on the tally's clock
-    tally: np.ndarray  # [1] of buffers.TALLY
+    history: np.ndarray  # [frames, width] int8: a ring, on the counters's clock
+    counters: np.ndarray  # [1] of buffers.COUNTERS
     clock: np.ndarray  # [1]: that field of it, which NumPy reaches sooner this way
     tape: Tape  # see `tape.py`; it may be empty, and leaves its scores in `rule.errors`
 
@@ -136,7 +136,7 @@ class Express(NamedTuple):
     line: np.ndarray  # [2]: the slope and intercept of the confidence
     mean: np.ndarray  # [width]
     scale: np.ndarray  # [width]
-    last_good: np.ndarray  # [width]: the sample that would stand in for a gap
+    last_valid: np.ndarray  # [width]: the sample that would stand in for a gap
     frames: np.ndarray  # scratch, [span, width] float32
     scores: np.ndarray  # scratch, [span, outputs + spare]
 
@@ -147,13 +147,14 @@ class Memory(NamedTuple):
     examples: np.ndarray  # [groups, slots, rows, width] int8
     example_targets: np.ndarray  # [groups, slots, regression targets]
     filled: np.ndarray  # [groups]
-    offered: np.ndarray  # [groups]: the reservoir's count
+    seen: np.ndarray  # [groups]: the reservoir's count
+    recent_examples: np.ndarray  # [entries, 2] uint32: see `examples._note_source`
     anchors: np.ndarray
     anchor_targets: np.ndarray
     runs: np.ndarray  # [2] of buffers.RUN: the live run, and that of a late label
     run_target: np.ndarray  # [regression targets]
     replay_targets: np.ndarray  # scratch, [block, outputs + spare]
-    replay_shift: np.ndarray  # scratch, [width]
+    replay_noise: np.ndarray  # scratch, [width]
     noise: np.ndarray  # a fixed table
     jitter: np.ndarray
     whole: bool  # an example is a whole recording or labelled interval

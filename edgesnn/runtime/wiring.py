@@ -62,8 +62,8 @@ def wire_net(arena: Arena, learning: Learning, rule: str, learn: str, outputs: i
         frames=arena["frames"],
         frame_counts=_UNCOUNTED,
         history=arena["history"] if remembers else arena["history"][:0],
-        tally=arena["tally"],
-        clock=arena["tally"]["clock"],
+        counters=arena["counters"],
+        clock=arena["counters"]["clock"],
         tape=[],
     )
 

@@ -45,7 +45,7 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
     decoder = (
         encoder.kind == "binary" if recipe.temporal_decoder is None else recipe.temporal_decoder
     )
-    if decoder and not dataset.still:
+    if decoder and not dataset.is_image:
         raise EdgeSNNError("The temporal decoder is for --sensor image.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
@@ -96,7 +96,7 @@ def _layers(dataset: Dataset, recipe: Recipe) -> list[LIF]:
         layer = LIF(
             layout.channels if convolution else layout.width,
             int(each["channels"]),
-            dataset.outputs.slots,
+            dataset.outputs.capacity,
             leak=leak or 0,
             learn_leak=leak is None,
             threshold=recipe.threshold,

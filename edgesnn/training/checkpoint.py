@@ -17,7 +17,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
 from edgesnn.model.checks import require_version
 from edgesnn.model.flat import flatten, unflatten
-from edgesnn.runtime.storage import write_atomically
+from edgesnn.storage import write_atomically
 
 KIND, VERSION = "checkpoint", 2
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, to_frames
-from edgesnn.model import Analysis, FrontEnd, Model, Outputs, Signal
+from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels, no_label
 from edgesnn.streams import Recording
 from edgesnn.training.layout import SPATIAL_SENSORS
@@ -43,7 +43,7 @@ class Dataset:
         return self.signal.sensor in SPATIAL_SENSORS
 
     @property
-    def still(self) -> bool:
+    def is_image(self) -> bool:
         return self.signal.sensor == "image"
 
     @property
@@ -129,7 +129,7 @@ class Dataset:
 
 def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """A recording as a finished model's network sees it: frames [time, width], and their labels."""
-    front_end, each_frame = model.front_end, model.continuous or model.still
+    front_end, each_frame = model.front_end, model.continuous or model.is_image
     features, labels = labelled_features(
         recording, model.signal, front_end.analysis, model.outputs, each_frame
     )
@@ -140,7 +140,7 @@ def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarra
 def labelled_features(
     recording: Recording,
     signal: Signal,
-    analysis: Analysis | None,
+    analysis: FeatureConfig | None,
     outputs: Outputs,
     each_frame: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +156,7 @@ def labelled_features(
         if each_frame:
             aligner = LabelAligner(none)
             labels = aligner.align(given, 0, frames)
-            if frames.sound[-1] and not is_labelled(labels[-1:]).any():
+            if frames.valid[-1] and not is_labelled(labels[-1:]).any():
                 labels[-1] = aligner.take_pending()  # it came after the last frame
         elif len(known := given[is_labelled(given)]):
             labels[:] = known[-1]

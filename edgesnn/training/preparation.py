@@ -9,7 +9,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.frontend import (
     SENSORS,
-    analysis_for,
+    feature_config_for,
     is_labelled,
     to_frames,
 )
@@ -45,7 +45,7 @@ def prepare(
         raise EdgeSNNError("The training data holds no samples.")
     outputs, signal = _outputs(data, spare), _signal(data, sensor)
     timing = timing or choose_timing(data, signal, latency)
-    analysis = analysis_for(signal, timing.span, continuous=timing.continuous)
+    analysis = feature_config_for(signal, timing.span, continuous=timing.continuous)
     analysis = front_end.analysis if front_end else analysis
     each_frame = timing.continuous or still  # has a label of its own
     framed = [

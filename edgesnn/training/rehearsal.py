@@ -41,16 +41,16 @@ def rehearsal_for(
         warm_up, spacing = steps - 1 if regression else steps // 4, max(1, span // 4)
     # Raw samples cannot be thinned out, as overlapping windows can.
     rows = min(span, max(4, _EXAMPLE_BYTES // front_end.width)) if front_end.analysis else span
-    if dataset.still and not front_end.encoder.spikes:
+    if dataset.is_image and not front_end.encoder.spikes:
         rows = 1  # the steps are all alike
     anchors, anchor_targets = _anchors(dataset, span, rows, rng)
-    slots = _SPATIAL_MEMORY // (dataset.outputs.slots * rows * front_end.width)
+    slots = _SPATIAL_MEMORY // (dataset.outputs.capacity * rows * front_end.width)
     replays = 200 if regression else max(300, min(3000, 60_000 // steps))
     affordable_steps = _REPLAY_STEPS_PER_FRAME * BLOCK
     per_block = max(1, affordable_steps // steps)
     if any(layer.convolution for layer in network.layers):
         work = steps * sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
-        affordable = max(int(_CONVOLUTION_WORK / work), _LEAST_ROUNDS * dataset.outputs.slots)
+        affordable = max(int(_CONVOLUTION_WORK / work), _LEAST_ROUNDS * dataset.outputs.capacity)
         replays, per_block = min(replays, affordable), 1
     return Rehearsal(
         anchors,
@@ -90,7 +90,7 @@ def _anchors(
     count = int(
         np.clip(room // (len(ends) * rows * dataset.front_end.width), 1, max(map(len, ends)))
     )
-    if dataset.still:
+    if dataset.is_image:
         return _mean_pictures(dataset, ends, count, rows, rng)
     lasts = np.stack([np.resize(rng.permutation(at), count) for at in ends])  # [groups, count]
     firsts = dataset.starts[lasts]

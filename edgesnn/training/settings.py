@@ -57,7 +57,7 @@ def local_gain(outputs: Outputs, b_widths: Sequence[int]) -> float:
 def _decoding(
     dataset: Dataset, scores: np.ndarray, labels: np.ndarray, step_weights: tuple[float, ...]
 ) -> Decoding:
-    if dataset.still:
+    if dataset.is_image:
         steps = dataset.time_steps
         return Decoding(None, typical_frames=steps, longest_frames=steps, step_weights=step_weights)
     if not dataset.timing.continuous:
@@ -113,7 +113,7 @@ def _learning(
         block=BLOCK,
         t_l=_frames_until_pure(dataset, rehearsal.span) if follows_stream else 0,
         gain=local_gain(dataset.outputs, [layer.b_width for layer in network.layers]),
-        stream_block=_STREAM_BLOCK if dense and not (regression or dataset.still) else None,
+        stream_block=_STREAM_BLOCK if dense and not (regression or dataset.is_image) else None,
         smoothing=1 if each_frame_tells else rehearsal.steps,
     )
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.model import Analysis, FrontEnd
+from edgesnn.model import FeatureConfig, FrontEnd
 
 WIDTH = 32
 _SHRINKAGE = 0.05  # towards uncorrelated features
@@ -18,7 +18,7 @@ _FLATTENING = 0.25  # 1 would give every kept direction the same spread
 
 
 def fit_front_end(
-    analysis: Analysis | None, features: np.ndarray, groups: np.ndarray
+    analysis: FeatureConfig | None, features: np.ndarray, groups: np.ndarray
 ) -> tuple[FrontEnd, np.ndarray]:
     """`groups` [frames] numbers each pair of subject and class.
 

@@ -49,7 +49,7 @@ def train(
     """Pretrains on all the data. Probe networks that see only a part choose how it will adapt."""
     dataset = prepared(data, recipe)
     model = fit(dataset, recipe, "Training" if progress else None, resumable)
-    data = picture_by_picture(data) if dataset.still else data
+    data = picture_by_picture(data) if dataset.is_image else data
     subjects = subjects_of(data)
     if len(subjects) < 3:
         splits = [hold_back(data, dataset.timing)]
@@ -86,7 +86,7 @@ def check(
             f"{len(subjects)}. docs/data.md lists the ways to name them."
         )
     dataset = prepared(data, recipe)
-    data = picture_by_picture(data) if dataset.still else data
+    data = picture_by_picture(data) if dataset.is_image else data
     for subject in subjects:
         title = f"Without {subject}" if progress else None
         probes = _probe(*leave_out(data, [subject]), dataset, recipe, title)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from edgesnn import Runtime
 from edgesnn.budget import BOARDS, Board, Fit, fit_report, ram_budget
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.link import raw_state
 
 KIB = 1024
@@ -91,13 +91,13 @@ def test_ram_fits_to_the_byte():
 
 @pytest.mark.parametrize("regression", [False, True])
 def test_a_slot_holds_a_real_state_and_its_header(regression):
-    model = quantise(random_model(regression=regression))
+    model = quantize(random_model(regression=regression))
     state = raw_state.pack(model, Runtime(model, engine="numpy").state())
     assert 0 <= fit_report(model).record_bytes - 64 - len(state) < 32
 
 
 def test_a_frozen_layer_s_weights_stay_in_flash_and_leave_ram():
-    model = quantise(random_model(channels=8, hidden=(32, 16)))
+    model = quantize(random_model(channels=8, hidden=(32, 16)))
     frozen = replace(model, learning=replace(model.learning, frozen_layers=(1,)))
     before, after = fit_report(model), fit_report(frozen)
     everything = (8 + 4) * 32 + (32 + 4) * 16 + (16 + 4) * 4

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from edgesnn import EdgeSNNError, Runtime
 from edgesnn.budget import BOARDS, Board, fit_report, fit_to, ram_budget
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 
 
 def varied(model, slots, frozen=()):
@@ -23,7 +23,7 @@ def varied(model, slots, frozen=()):
 
 
 FLOATS = varied(random_model(channels=16, hidden=(64, 64)), slots=40)
-MODEL = quantise(FLOATS)
+MODEL = quantize(FLOATS)
 SLOT = 4 * 4 * 16  # classes, rows, width
 
 

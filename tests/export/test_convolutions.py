@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from edgesnn.export.backends import onnx_backend, zero_state
 from edgesnn.export.graph import build_graph
-from edgesnn.export.quantise import equalised, quantise
+from edgesnn.export.quantize import equalised, quantize
 from edgesnn.model.bundle import write_bundle
 
 FRAMES = pictures_of([0, 1, 2]).reshape(3, -1).repeat(STEPS, 0) * 3 - 1
@@ -72,7 +72,7 @@ def expected(network, frames):
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("stack", STACKS)
 def test_the_graph_convolves_as_pytorch_does_in_blocks_of_any_length(tmp_path, stack, int8):
-    model = quantise(picture_model(stack)) if int8 else picture_model(stack)
+    model = quantize(picture_model(stack)) if int8 else picture_model(stack)
     path = graph_of(model, tmp_path)
     onnx.checker.check_model(path, full_check=True)
     graph, state, scores = onnx_backend(path), zero_state(model.network), []
@@ -100,7 +100,7 @@ def test_only_the_frames_and_the_states_are_transposed_while_it_runs(tmp_path):
 @pytest.mark.parametrize("int8", [False, True])
 def test_the_last_output_is_a_picture_s_weighted_mean(tmp_path, int8):
     model = picture_model(step_weights=(0.25, 0.5, 1.0, 3.0))
-    model = quantise(model) if int8 else model
+    model = quantize(model) if int8 else model
     session = onnxruntime.InferenceSession(graph_of(model, tmp_path))
     rest = {each.name: np.zeros(each.shape, np.float32) for each in session.get_inputs()[1:]}
     scores, *_, mean = session.run(None, {"frames": FRAMES[:STEPS], **rest})
@@ -126,7 +126,7 @@ def test_channels_of_any_scale_keep_their_spikes_and_gain_their_precision(stack)
     model = with_scaled_channels(picture_model(stack))
     even = replace(model, network=equalised(model.network))
     np.testing.assert_array_equal(*(expected(each.network, FRAMES)[0] for each in (model, even)))
-    for layer in quantise(even).network.layers:
+    for layer in quantize(even).network.layers:
         assert np.abs(layer.weights).max(0).min() >= (13 if layer.convolution else 3)
         assert 1 / 16 < layer.threshold.min() <= layer.threshold.max() <= 16
 
@@ -141,5 +141,5 @@ def test_a_threshold_just_below_zero_still_fires_at_rest_in_int8():
     model = picture_model()
     first, second = model.network.layers
     first = replace(first, threshold=np.float32([-1e-4, 0, 1e-4, -0.5] * 2))
-    model = quantise(replace(model, network=replace(model.network, layers=(first, second))))
+    model = quantize(replace(model, network=replace(model.network, layers=(first, second))))
     assert (model.network.layers[0].threshold * 256).tolist() == [-1, 0, 0, -128] * 2

@@ -13,7 +13,7 @@ from commands import edgesnn, refusal, summary, write_recording
 from edgesnn import EdgeSNNError
 from edgesnn.export import export, exporting
 from edgesnn.export.backends import RuntimeBackend, onnx_backend, zero_state
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.model import Readout
 from edgesnn.model.bundle import read_bundle
 from edgesnn.model.model import RULES
@@ -50,7 +50,7 @@ def assert_same_bits(model, folder, frames):
 
 @pytest.mark.parametrize("neuron", NEURONS)
 def test_the_graph_gives_the_runtime_s_bits(tmp_path, neuron):
-    model = quantise(random_model(**NEURONS[neuron]))
+    model = quantize(random_model(**NEURONS[neuron]))
     scores, _ = assert_same_bits(model, tmp_path / "model", labelled_stream(length=40)[0])
     assert len(np.unique(scores)) > 20
 
@@ -59,7 +59,7 @@ def test_the_graph_gives_the_runtime_s_bits(tmp_path, neuron):
 def test_the_graph_saturates_as_the_runtime_does(tmp_path, neuron):
     model = random_model(**NEURONS[neuron])
     first = model.network.layers[0]
-    model = quantise(with_layer(model, 0, weights=20 * first.weights, leak=np.ones(16, np.float32)))
+    model = quantize(with_layer(model, 0, weights=20 * first.weights, leak=np.ones(16, np.float32)))
     frames = np.repeat(np.float32([[1e3] * 3, [-1e3] * 3, [1 / 32, 3 / 32, -5 / 32]]), 40, 0)
     _, state = assert_same_bits(model, tmp_path / "model", frames[::-1].copy())
     assert state[0, "membrane"].min() == -32767 / 256
@@ -74,7 +74,7 @@ def test_the_direct_path_is_added_to_the_scores(tmp_path):
     )
     direct = model.network.direct
     np.testing.assert_allclose(got[0] - without[0], x @ direct.weights + direct.bias, atol=1e-5)
-    assert_same_bits(quantise(model), tmp_path / "int8", x)
+    assert_same_bits(quantize(model), tmp_path / "int8", x)
 
 
 def test_the_graph_is_standard_and_holds_no_copy_of_a_tensor(tmp_path):

@@ -12,7 +12,7 @@ from pictures import picture_model, pictures_of
 
 from edgesnn import EdgeSNNError
 from edgesnn.export.nir import export_nir, writing
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.runtime import Runtime
 
 
@@ -99,7 +99,7 @@ def test_an_imported_network_goes_back_in_its_own_units(tmp_path, monkeypatch):
     ("message", "model"),
     [
         ("layer 0's subtractive reset", random_model()),
-        ("int8", quantise(random_model(reset="zero"))),
+        ("int8", quantize(random_model(reset="zero"))),
         ("layer 1's max pool", with_layers(picture_model("pooled"), reset="zero")),
         ("picture's steps", with_layers(picture_model(step_weights=(1, 2, 3, 4)), reset="zero")),
         ("square", with_layers(picture_model("strided"), reset="zero")),

@@ -32,7 +32,7 @@ def lesson_in_frames(learner):
         labels = np.full(length, number % len(learner.names))
         labels[5:8] = -1
         if model.outputs.regression:
-            labels = rng.normal(10, spread / 10, (length, model.outputs.slots))
+            labels = rng.normal(10, spread / 10, (length, model.outputs.capacity))
             labels[::3], labels[::4, 0] = np.nan, np.nan
         frames = frames.clip(-128, 127).astype(np.int8)
         decisions.append(learner.process_frames(frames, None if number == 5 else labels))

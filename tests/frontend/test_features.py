@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from edgesnn import EdgeSNNError
-from edgesnn.frontend import Framer, analysis_for, to_frames
+from edgesnn.frontend import Framer, feature_config_for, to_frames
 from edgesnn.model import FRAME_LIMIT, FrontEnd, Signal
 
 
 def sensing(sensor, channels=1, span=256, rate_hz=1000.0, continuous=True):
     ones = np.ones(channels, np.float32)
     signal = Signal(sensor, "float32", 0 * ones, ones, rate_hz)
-    return signal, analysis_for(signal, span, continuous=continuous)
+    return signal, feature_config_for(signal, span, continuous=continuous)
 
 
 def features(signal, analysis, x):

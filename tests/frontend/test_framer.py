@@ -56,7 +56,7 @@ def test_nothing_crosses_the_end_of_a_recording(sensor):
     assert framer.end_recording() is None
     after, fresh = framer.process(x), framer_for(sensor)[0].process(x)
     np.testing.assert_array_equal(after.values, fresh.values)
-    assert after.sound.all() and (after.ends == fresh.ends + 37).all()
+    assert after.valid.all() and (after.ends == fresh.ends + 37).all()
 
 
 def test_a_recording_shorter_than_a_window_gets_one_padded_frame():

@@ -9,7 +9,7 @@ from boards import SECTORS, learning_board, local, raw, running, small_bundle
 from builders import labelled_stream, random_model, regression_stream
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.link.board import connect
 from edgesnn.link.packets import Kind, Message
 from edgesnn.runtime import Decisions, Runtime
@@ -62,7 +62,7 @@ def test_a_board_decides_and_learns_as_the_runtime_does(tmp_path, options, learn
 
 @pytest.mark.parametrize("continuous", [True, False])
 def test_int8_frames_give_the_same_bits_however_the_link_cuts_them(tmp_path, continuous):
-    bundle = small_bundle(tmp_path / "model", quantise(random_model(continuous=continuous)))
+    bundle = small_bundle(tmp_path / "model", quantize(random_model(continuous=continuous)))
     frames, runtime = np.rint(16 * X).astype(np.int8), local(bundle)
     with learning_board(bundle) as (port, _), connect(port, bundle) as board:
         board.open()

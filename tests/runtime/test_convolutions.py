@@ -10,7 +10,7 @@ from pictures import CLASSES, STACKS, STEPS, picture_model, pictures_of
 from torch.nn import functional
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.frontend import encode
 from edgesnn.model import Convolution, Decoding, Encoder, Network, Readout
 from edgesnn.model.model import RULES
@@ -121,7 +121,7 @@ def test_the_update_is_tess_summed_over_sites(stack, rule, engine):
 def test_int8_is_the_same_on_both_engines_and_near_float32(stack):
     model, pictures = picture_model(stack, encoder="binary"), pictures_of(LABELS[:6])
     model = replace(model, rehearsal=replace(model.rehearsal, replays=6))
-    first, second = (Runtime(quantise(model), engine=engine) for engine in ("numpy", "numba"))
+    first, second = (Runtime(quantize(model), engine=engine) for engine in ("numpy", "numba"))
     frames = frames_of(model, pictures)
     floats = Runtime(model, engine="numpy").scores(frames)
     assert (
@@ -141,7 +141,7 @@ def test_int8_is_the_same_on_both_engines_and_near_float32(stack):
 @pytest.mark.parametrize("rule", ["rehearsal", "online"])
 def test_a_convolution_learns_its_pictures(rule, precision):
     model = picture_model("plain")
-    runtime = Runtime(quantise(model) if precision == "int8" else model, rule=rule)
+    runtime = Runtime(quantize(model) if precision == "int8" else model, rule=rule)
     unseen = pictures_of(LABELS, seed=1)
     assert np.mean(runtime.process(unseen).label == LABELS) < 0.7
     runtime.process(pictures_of(LABELS), LABELS)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from edgesnn.budget import BOARDS, fit_to
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.frontend import encode
 from edgesnn.model import Encoder
 from edgesnn.runtime import Decisions, Runtime
@@ -32,7 +32,7 @@ def with_first_layer(model, **changes):
 
 @given(st.integers(1, 150), st.lists(st.integers(5, 200), min_size=1, max_size=3))
 def test_integer_products_are_exact_at_any_width(channels, hidden):
-    model = quantise(random_model(channels=channels, hidden=hidden, recurrent=True))
+    model = quantize(random_model(channels=channels, hidden=hidden, recurrent=True))
     x, y = labelled_stream(length=3, channels=channels)
     first, second = (Runtime(model, engine=name, rule="online") for name in ("numpy", "numba"))
     np.testing.assert_array_equal(first.scores(x, y), second.scores(x, y))
@@ -51,7 +51,7 @@ def test_a_large_or_odd_product_is_numpys(channels, neurons):
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_unlabelled_samples_get_the_same_decisions_by_the_short_way(engine, precision):
-    model = random_model() if precision == "float32" else quantise(random_model())
+    model = random_model() if precision == "float32" else quantize(random_model())
     model = with_front_end(model, mean=np.float32([0.1, 0, -0.2]), scale=np.float32([1, 9, 0.5]))
     identity = with_front_end(model, projection=np.eye(3, dtype=np.float32))  # the long way
     x, _ = labelled_stream()

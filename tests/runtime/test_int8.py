@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgesnn import Runtime
-from edgesnn.export.quantise import quantise
+from edgesnn.export.quantize import quantize
 from edgesnn.link import raw_state
 from edgesnn.model import Network
 from edgesnn.model.model import RULES
@@ -22,7 +22,7 @@ KINDS = {**NEURONS, "regression": {"regression": True}, "recordings": {"continuo
 
 @functools.cache
 def model_of(kind):
-    model = quantise(random_model(**KINDS[kind]))
+    model = quantize(random_model(**KINDS[kind]))
     return replace(model, rehearsal=replace(model.rehearsal, replays=20))
 
 
@@ -65,7 +65,7 @@ def test_a_membrane_saturates_and_never_wraps(engine):
     weights = np.tile(np.float32([40, -40]), (3, 8))
     first = replace(first, weights=weights, leak=np.ones(16, np.float32))
     network = replace(model.network, layers=(first, model.network.layers[1]))
-    runtime = Runtime(quantise(replace(model, network=network)), engine=engine, learn="none")
+    runtime = Runtime(quantize(replace(model, network=network)), engine=engine, learn="none")
     for _ in range(20):
         runtime.process(np.full((1, 3), 1e3, np.float32))
         assert runtime.arena["layers.0.potentials"][0].tolist() == [32767, -32767] * 8
@@ -77,7 +77,7 @@ def test_a_membrane_saturates_and_never_wraps(engine):
 def test_extreme_input_and_steps_saturate_alike_on_both_engines(rule, regression):
     """NumPy sums in 64 bits and Numba in 32, so an overflow would part them."""
     steps = dict.fromkeys(RULES, (50.0, 50.0, 50.0))
-    model = quantise(random_model(regression=regression, step_sizes=steps, **NEURONS["all"]))
+    model = quantize(random_model(regression=regression, step_sizes=steps, **NEURONS["all"]))
     rng = np.random.default_rng(0)
     x = rng.choice(np.float32([-1e3, 1e3]), (20, 3)).repeat(6, 0)
     y = rng.choice(np.float32([-1e9, 1e9]), (120, 2)) if regression else np.arange(120) // 10 % 3
@@ -106,9 +106,9 @@ def test_updates_far_below_a_step_of_int8_add_up():
     model = random_model(step_sizes=dict.fromkeys(RULES, (0, 0, 2e-5)))
     x, y = labelled_stream([0], 2000)
     floats, ints = (
-        change_in_weights(each, x, y, "online")["readout"] for each in (model, quantise(model))
+        change_in_weights(each, x, y, "online")["readout"] for each in (model, quantize(model))
     )
-    step = 2.0 ** -quantise(model).network.readout.weight_bits
+    step = 2.0 ** -quantize(model).network.readout.weight_bits
     assert np.abs(floats).max() / (2000 / model.learning.block) < step / 50
     assert ints @ floats / (floats @ floats) == pytest.approx(1, abs=0.2)
 
@@ -125,7 +125,7 @@ def change_in_weights(model, x, y, rule):
 def test_int8_learning_moves_each_layer_as_float32_does(rule):
     model = random_model(step_sizes=dict.fromkeys(RULES, (0.004, 0.004, 0.002)))
     x, y = labelled_stream([0, 1, 2] * 4, 30, shift=0.5)
-    floats, ints = (change_in_weights(each, x, y, rule) for each in (model, quantise(model)))
+    floats, ints = (change_in_weights(each, x, y, rule) for each in (model, quantize(model)))
     for name in floats:
         assert np.corrcoef(floats[name], ints[name])[0, 1] > 0.8, name
         slope = ints[name] @ floats[name] / (floats[name] @ floats[name])
@@ -142,8 +142,8 @@ def test_int8_reaches_the_accuracy_of_float32():
         return np.mean(runtime.process(x).label == y)
 
     model = random_model()
-    assert accuracy(model, "none") + 0.2 < accuracy(quantise(model), "all")
-    assert accuracy(quantise(model), "all") == pytest.approx(accuracy(model, "all"), abs=0.03)
+    assert accuracy(model, "none") + 0.2 < accuracy(quantize(model), "all")
+    assert accuracy(quantize(model), "all") == pytest.approx(accuracy(model, "all"), abs=0.03)
 
 
 def whole_numbers(low, high, *shape):
@@ -164,7 +164,7 @@ def exact_model():
     parts = {name: exact(part) for name, part in model.network.parts.items()}
     anchors = whole_numbers(-30, 30, *model.rehearsal.anchors.shape).astype(np.int8)
     rehearsal = replace(model.rehearsal, anchors=anchors)
-    return quantise(replace(model, network=Network.from_parts(parts), rehearsal=rehearsal))
+    return quantize(replace(model, network=Network.from_parts(parts), rehearsal=rehearsal))
 
 
 @pytest.mark.parametrize(

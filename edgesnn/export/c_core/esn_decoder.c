@@ -11,7 +11,7 @@ static float confidence(float margin)
 {
     int shown = 0;
     for (int c = 0; c < ESN_SLOTS; c++)
-        shown += esn_model.memory.offered[c] != 0;
+        shown += esn_model.memory.seen[c] != 0;
     const float frozen = ESN_FROZEN_SLOPE * margin + ESN_FROZEN_INTERCEPT;
     const float adapted = ESN_ADAPTED_SLOPE * margin + ESN_ADAPTED_INTERCEPT;
     return 1 / (1 + expf(-frozen - (adapted - frozen) * (float)shown / (float)esn_classes()));

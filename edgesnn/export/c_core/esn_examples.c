@@ -39,11 +39,11 @@ static void cut(int64_t first, int64_t last, int32_t slot)
 /* Offers the frames from `first` to the end of the run to its class's reservoir. */
 static void keep(const run *from, int64_t first)
 {
-    int32_t *offered = &memory->offered[from->label], *filled = &memory->filled[from->label];
+    int32_t *seen = &memory->seen[from->label], *filled = &memory->filled[from->label];
     first = ESN_MAX(first, ESN_MAX(esn_stream.recording_start, from->last + 1 - ESN_LONGEST));
-    *offered = ESN_MIN(*offered, ESN_EXAMPLES * RAREST_ADMISSION - 1) + 1;
+    *seen = ESN_MIN(*seen, ESN_EXAMPLES * RAREST_ADMISSION - 1) + 1;
     const int32_t slot =
-        *filled < ESN_EXAMPLES ? (*filled)++ : esn_draw(ESN_MAX(ESN_EXAMPLES, *offered));
+        *filled < ESN_EXAMPLES ? (*filled)++ : esn_draw(ESN_MAX(ESN_EXAMPLES, *seen));
     if (slot < ESN_EXAMPLES)
         cut(first, from->last, from->label * ESN_EXAMPLES + slot);
     if (ESN_REGRESSION) { /* esn_rehearse says why it differs */
@@ -83,7 +83,7 @@ static void observe(run *current, int64_t now, int label, const int32_t *targets
         current->label = label;
         current->first = now;
         /* A fresh run displaces older examples, so that a correction always counts. */
-        memory->offered[label] = ESN_MIN(memory->offered[label], ESN_EXAMPLES - 1);
+        memory->seen[label] = ESN_MIN(memory->seen[label], ESN_EXAMPLES - 1);
     }
     current->last = now;
     if (ESN_REGRESSION && targets)
@@ -152,7 +152,7 @@ static void retract(int label, int64_t first, int64_t last)
             memmove(examples + kept++ * ESN_EXAMPLE_BYTES, example, ESN_EXAMPLE_BYTES);
     }
     if (kept < memory->filled[label])
-        memory->filled[label] = memory->offered[label] = kept;
+        memory->filled[label] = memory->seen[label] = kept;
 }
 
 /* The frames are of one recording. */

@@ -20,9 +20,9 @@ void esn_framer_reset(void)
     framed = false;
 }
 
-static void repeat_last_good(void)
+static void repeat_last_valid(void)
 {
-    memcpy(front->window + waiting++ * ESN_CHANNELS, front->last_good, SAMPLE_BYTES);
+    memcpy(front->window + waiting++ * ESN_CHANNELS, front->last_valid, SAMPLE_BYTES);
 }
 
 bool esn_framer_take(const float *sample)
@@ -30,7 +30,7 @@ bool esn_framer_take(const float *sample)
     bool is_gap = false;
     for (int channel = 0; channel < ESN_CHANNELS; channel++) {
         if (fabsf(sample[channel]) <= LARGEST_SAMPLE) /* false for NaN too */
-            front->last_good[channel] = sample[channel];
+            front->last_valid[channel] = sample[channel];
         else
             is_gap = true;
     }
@@ -38,7 +38,7 @@ bool esn_framer_take(const float *sample)
     until_sound = is_gap ? REACH : ESN_MAX(until_sound - 1, 0);
     if (!ESN_ANALYSED)
         return true;
-    repeat_last_good();
+    repeat_last_valid();
     return waiting == ESN_WINDOW;
 }
 
@@ -48,7 +48,7 @@ bool esn_framer_pad(void)
     if (!ESN_ANALYSED || !waiting || framed)
         return false;
     while (waiting < ESN_WINDOW)
-        repeat_last_good();
+        repeat_last_valid();
     return true;
 }
 
@@ -75,7 +75,7 @@ static const float *analyse(void)
 /* The frame that is due: clip((features - mean) * scale @ projection), in scratch. */
 const float *esn_framer_frame(void)
 {
-    const float *features = ESN_ANALYSED ? analyse() : front->last_good;
+    const float *features = ESN_ANALYSED ? analyse() : front->last_valid;
     float *frame = front->scratch;
     memset(frame, 0, ESN_WIDTH * sizeof(float));
     for (int i = 0; i < ESN_CONTEXT * ESN_FEATURES; i++) {

@@ -16,7 +16,7 @@ static void shake(int32_t jitter)
     const int32_t strength = (2 * esn_draw(2) - 1) * jitter;
     for (int j = 0; j < ESN_WIDTH; j++) {
         const int32_t spread = esn_rounded(memory->jitter[j] * strength, 8);
-        memory->replay_shift[j] = (int16_t)esn_rounded(noise[j] * spread, JITTER_BITS);
+        memory->replay_noise[j] = (int16_t)esn_rounded(noise[j] * spread, JITTER_BITS);
     }
 }
 
@@ -44,7 +44,7 @@ static void replay(const int8_t *example, int label, const int32_t *target, int3
         const bool teaches = step >= ESN_WARM_UP;
         for (int j = 0; j < ESN_WIDTH; j++)
             esn_model.frames[j] =
-                (int8_t)esn_within(frame[j] + memory->replay_shift[j], ESN_INT8_LIMIT);
+                (int8_t)esn_within(frame[j] + memory->replay_noise[j], ESN_INT8_LIMIT);
         for (int c = 0; c < ESN_SLOTS; c++)
             targets[c] =
                 !teaches ? ESN_NO_TARGET : ESN_REGRESSION ? target[c] : (c == label) * ESN_ONE;

@@ -99,7 +99,7 @@ void esn_open(esn_learn learn, esn_marks marks, bool pretrained, esn_listener *l
 {
     esn_load(pretrained);
     esn_stream = (esn_stream_state){.learn = learn, .marks = marks, .listener = listener};
-    memcpy(esn_model.front_end.last_good, esn_model.front_end.signal_mean,
+    memcpy(esn_model.front_end.last_valid, esn_model.front_end.signal_mean,
            ESN_CHANNELS * sizeof(float));
     esn_examples_reset();
     start_recording();

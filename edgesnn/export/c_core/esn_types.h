@@ -44,10 +44,10 @@ typedef struct {
 typedef struct {
     int8_t *examples;         /* [groups][ESN_EXAMPLES][rows][width] */
     int32_t *example_targets; /* [groups][ESN_EXAMPLES][targets] */
-    int32_t *filled, *offered;
+    int32_t *filled, *seen;
     int8_t *history; /* [ESN_HISTORY][width]: a ring, on the stream's clock */
     int32_t *run_target, *replay_targets;
-    int16_t *replay_shift;
+    int16_t *replay_noise;
     const int8_t *anchors; /* [groups][ESN_ANCHORS][rows][width] */
     const int32_t *anchor_targets;
     const int16_t *noise, *jitter;
@@ -56,7 +56,7 @@ typedef struct {
 typedef struct {
     float *window;    /* [ESN_WINDOW][channels] */
     float *context;   /* [ESN_CONTEXT][ESN_FEATURES] */
-    float *last_good; /* [channels] */
+    float *last_valid; /* [channels] */
     float *scratch;   /* shares its bytes with the network's, so nothing in it outlasts a frame */
     const float *signal_mean, *taper, *floor;
     const float *turns;          /* [ESN_WINDOW][2]: exp(-2 pi i n / ESN_WINDOW) */

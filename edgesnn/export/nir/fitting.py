@@ -13,7 +13,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.network import Converted
 from edgesnn.export.nir.responses import responses
-from edgesnn.export.quantise import rescaled
+from edgesnn.export.quantize import rescaled
 from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
 from edgesnn.training.dataset import Dataset
@@ -35,7 +35,7 @@ def without_samples(converted: Converted, blank: Dataset) -> Model:
     matrices: list[np.ndarray | None] = [None] * len(network.layers)
     if converted.spiking_output and not blank.outputs.regression:
         matrices[-1] = _one_neuron_a_class(network)
-    network = _with_b(network, matrices, blank.outputs.slots)
+    network = _with_b(network, matrices, blank.outputs.capacity)
     labels = blank.batch(1, rng)[1]
     scores = np.zeros((*labels.shape[:2], network.widths[-1]), np.float32)
     model = assemble_from(network, blank, inputs, scores, labels, rng)
@@ -78,7 +78,7 @@ def fitted_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, fl
             matrices[index] = b_matrix
     if converted.spiking_output:
         matrices[-1] = _one_neuron_a_class(network)
-    network = _with_b(network, matrices, dataset.outputs.slots)
+    network = _with_b(network, matrices, dataset.outputs.capacity)
     model = _freezing(assemble_from(network, dataset, inputs, seen.scores, labels, rng), matrices)
     if not model.continuous:  # whose margins are those of mean scores
         second, best = np.sort(totals)[:, -2:].T

@@ -168,7 +168,7 @@ def _deciding_as_the_graph(model: Model, leak: float | None) -> Model:
     decoding, steps = model.decoding, model.front_end.encoder.steps
     if leak is None:
         decoding = replace(decoding, decay=0.0) if model.outputs.regression else decoding
-    elif model.still:  # the potential's mean over the steps, as each step's scores add to it
+    elif model.is_image:  # the potential's mean over the steps, as each step's scores add to it
         weights = np.cumsum(leak ** np.arange(steps))[::-1]
         decoding = replace(decoding, step_weights=tuple(weights.tolist()))
     elif model.outputs.regression:

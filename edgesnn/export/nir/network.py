@@ -17,7 +17,7 @@ from edgesnn.export.nir.linear import POOLS, Linear, extended, pool_window
 from edgesnn.export.nir.neurons import INTEGRATING, Neurons, may_be_snntorch_s, stepped
 from edgesnn.export.nir.reading import Graph
 from edgesnn.export.nir.topology import Topology
-from edgesnn.export.quantise import rescaled
+from edgesnn.export.quantize import rescaled
 from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.checks import MAX_SITES
 from edgesnn.model.geometry import DENSE, Size, windows

@@ -18,7 +18,7 @@ from edgesnn.export.nir.network import convert
 from edgesnn.export.nir.reading import PRODUCER, read_graph
 from edgesnn.export.sources import Source, read_source
 from edgesnn.model import Convolution, Layer, Model
-from edgesnn.runtime.storage import write_atomically
+from edgesnn.storage import write_atomically
 
 _LEAST_LOSS = 2**-30  # in a step: a finite time constant whose leak is still 1 in float32
 
@@ -98,7 +98,7 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
         ) from error
     network = convert(read_graph(graph), dt, None, scale).network
     layers = [
-        replace(layer, b_matrix=np.ones((model.outputs.slots, layer.b_width), np.int8))
+        replace(layer, b_matrix=np.ones((model.outputs.capacity, layer.b_width), np.int8))
         for layer in network.layers
     ]
     again = replace(model, network=replace(network, layers=tuple(layers)))

@@ -36,7 +36,7 @@ def at_precision(model: Model, precision: str | None) -> Model:
             f"A model of {model.precision} cannot become {precision}. Only float32 converts, to "
             "int8, so start from the checkpoint or a float32 bundle."
         )
-    return quantise(replace(model, network=equalised(model.network)))
+    return quantize(replace(model, network=equalised(model.network)))
 
 
 def equalised(network: Network) -> Network:
@@ -74,15 +74,15 @@ def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
     return np.exp2(doublings, dtype=np.float32)
 
 
-def quantise(model: Model) -> Model:
+def quantize(model: Model) -> Model:
     """Weights become int8, and the other parameters move to the nearest fixed-point number."""
     if model.precision == "int8":
         return model
-    parts = {owner: _quantised(owner, part) for owner, part in model.network.parts.items()}
+    parts = {owner: _quantized(owner, part) for owner, part in model.network.parts.items()}
     return replace(model, network=Network.from_parts(parts))
 
 
-def _quantised(owner: str, part: Layer | Readout) -> Layer | Readout:
+def _quantized(owner: str, part: Layer | Readout) -> Layer | Readout:
     matrices = _matrices(part)
     largest = max(_TINY, *(float(np.abs(matrix).max()) for matrix in matrices.values()))
     bits = min(math.floor(math.log2(127 / (_HEADROOM * largest))), MOST_WEIGHT_BITS)
