@@ -13,12 +13,11 @@ import torch
 import edgesnn
 from edgesnn.export import export
 from edgesnn.training import public_sets
-from edgesnn.training.assembly import assemble
-from edgesnn.training.dataset import frames_of
-from edgesnn.training.pretraining import pretrain
-from edgesnn.training.published import PUBLISHED
-from edgesnn.training.reproduction import as_recordings
-from edgesnn.training.workflow import prepared
+from edgesnn.training.data.dataset import frames_of
+from edgesnn.training.loop.run import pretrain
+from edgesnn.training.recipes.published import PUBLISHED
+from edgesnn.training.recipes.reproduction import as_recordings
+from edgesnn.training.workflow import assemble, prepare_for_recipe
 
 SIZES = {  # training pictures, batch, steps
     "vgg9-cifar10": (10, 5, 75),
@@ -37,7 +36,7 @@ def main() -> None:
     pictures, batch, steps = SIZES[options.recipe]
     recipe = replace(PUBLISHED[options.recipe].recipe, batch=batch, steps=steps, epochs=None)
     train, test = public_sets.load("cifar10", options.data)
-    dataset, losses = prepared(as_recordings(train[:pictures]), recipe), list[float]()
+    dataset, losses = prepare_for_recipe(as_recordings(train[:pictures]), recipe), list[float]()
     started = time.process_time()
     network = pretrain(dataset, recipe, losses.append)
     print(f"{sum(each.numel() for each in network.parameters()):,} parameters")

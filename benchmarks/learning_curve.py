@@ -14,7 +14,7 @@ from edgesnn import Runtime
 from edgesnn.model import Model
 from edgesnn.streams import Recording
 from edgesnn.training import LIFState, SpikingNetwork
-from edgesnn.training.dataset import frames_of
+from edgesnn.training.data.dataset import frames_of
 
 SECONDS = {"watch": (3, 4, 6, 8), "emg_shift": (0.5, 1, 3, 6)}  # for each class
 BPTT_RATES, BPTT_FRAMES = (

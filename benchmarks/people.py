@@ -16,7 +16,7 @@ from edgesnn import Runtime
 from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings, read_recordings
 from edgesnn.training import Recipe, assemble, load_checkpoint, prepare, save_checkpoint, train
-from edgesnn.training.pretraining import pretrain
+from edgesnn.training.loop.run import pretrain
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from people import print_table
 
 from edgesnn.frontend import to_frames
 from edgesnn.training import public_sets
-from edgesnn.training.dataset import Dataset
-from edgesnn.training.loop import Run
-from edgesnn.training.network import SpikingNetwork
+from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.layers.network import SpikingNetwork
+from edgesnn.training.loop.run import Run
 from edgesnn.training.public_sets import Samples
-from edgesnn.training.recipe import Recipe
-from edgesnn.training.reproduction import as_recordings
-from edgesnn.training.workflow import prepared
+from edgesnn.training.recipes.recipe import Recipe
+from edgesnn.training.recipes.reproduction import as_recordings
+from edgesnn.training.workflow import prepare_for_recipe
 
 BPTT = Recipe(
     "image",
@@ -88,7 +88,7 @@ def compare(name: str, task: Task, path: Path | None) -> None:
     train, test = public_sets.load(name, path)
     train = train[np.random.default_rng(0).permutation(len(train))]
     held, kept = train[-VALIDATION:], train[:-VALIDATION][: task.pictures]
-    dataset = prepared(as_recordings(kept), BPTT)
+    dataset = prepare_for_recipe(as_recordings(kept), BPTT)
 
     def search(recipe: Recipe) -> Result:
         sized = replace(recipe, layers=task.layers, epochs=task.epochs)
@@ -125,7 +125,7 @@ def peak_mib(recipe: Recipe) -> float:
     rng = np.random.default_rng(0)
     noise = rng.integers(256, size=(60, 32, 32, 3), dtype=np.uint8)
     data = as_recordings(Samples(noise, np.arange(60) % 10, tuple("0123456789")))
-    dataset = prepared(data, recipe)
+    dataset = prepare_for_recipe(data, recipe)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # KiB on Linux
     run = Run(dataset, recipe)
     for _ in range(2):

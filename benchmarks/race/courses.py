@@ -16,10 +16,10 @@ from edgesnn.model import Model
 from edgesnn.model.bundle import read_bundle
 from edgesnn.streams import Recordings, read_recordings
 from edgesnn.training import Dataset, Recipe, assemble, prepare, public_sets
-from edgesnn.training.dataset import frames_of
-from edgesnn.training.pretraining import pretrain
-from edgesnn.training.published import PUBLISHED
-from edgesnn.training.reproduction import reproduce
+from edgesnn.training.data.dataset import frames_of
+from edgesnn.training.loop.run import pretrain
+from edgesnn.training.recipes.published import PUBLISHED
+from edgesnn.training.recipes.reproduction import reproduce
 
 MAIN = "128"  # the network that most targets are set for
 _SPOKEN = {

@@ -17,9 +17,9 @@ import torch
 from torch import nn
 
 from edgesnn.training import Dataset, Recipe, SpikingNetwork, tess_loss
-from edgesnn.training.batches import Batches
-from edgesnn.training.network import Activity
-from edgesnn.training.pretraining import pretrain
+from edgesnn.training.layers.network import Activity
+from edgesnn.training.loop.batches import Batches
+from edgesnn.training.loop.run import pretrain
 from race.courses import Course
 from race.stopwatch import Label, Runner, Work
 from race.torch_networks import PEERS

@@ -29,7 +29,7 @@ def recipe(
     **changes: Any,
 ) -> None:
     """Train a published network on its data set. With no NAME, list them."""
-    from edgesnn.training.published import PUBLISHED
+    from edgesnn.training.recipes.published import PUBLISHED
 
     if name is None:
         listed = {
@@ -42,7 +42,7 @@ def recipe(
     published = PUBLISHED[name]
     published = replace(published, recipe=training_options.applied(changes, published.recipe))
 
-    from edgesnn.training.reproduction import reproduce
+    from edgesnn.training.recipes.reproduction import reproduce
 
     with training_options.job(out, resume, [data] if data else []) as job:
         result = reproduce(

@@ -89,5 +89,5 @@ def job(out: Path, resume: bool, data: Sequence[Path]) -> Iterator[Job]:
     from edgesnn.training import Resumable, processes
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    with processes.joined():
-        yield Job(out, Resumable(progress), processes.leads_machine(), processes.rank() == 0)
+    with processes.process_group():
+        yield Job(out, Resumable(progress), processes.is_first_on_machine(), processes.rank() == 0)

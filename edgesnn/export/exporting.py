@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING
 import onnx
 
 from edgesnn.budget import Board, Fitted, fit_to
-from edgesnn.export.agreement import compare
+from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import onnx_backend, torch_backend
 from edgesnn.export.c_folder import check_for_c, write_c
-from edgesnn.export.firing import compare_firing
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import earlier_bundle, place
 from edgesnn.export.quantize import at_precision
-from edgesnn.export.sources import Source, is_checkpoint, read_source
+from edgesnn.export.verification import compare, compare_firing
 from edgesnn.model import Model
-from edgesnn.model.bundle import GRAPH, read_bundle, write_bundle
+from edgesnn.model.bundle import GRAPH, checksum_of, read_bundle, write_bundle
+from edgesnn.runtime import Runtime
+from edgesnn.runtime.state import read_state
+
+Source = Model | str | Path
 
 if TYPE_CHECKING:
     from edgesnn.training import SpikingNetwork
@@ -87,3 +90,32 @@ def _verify_bundle(folder: Path) -> float:
     """As it is read back from disk."""
     onnx.checker.check_model(folder / GRAPH, full_check=True)
     return compare(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))
+
+
+def is_checkpoint(source: Source) -> bool:
+    return not isinstance(source, Model) and not Path(source).is_dir()
+
+
+def read_source(source: Source, state: str | Path | None = None) -> Model:
+    """With `state`, what was learned there is built in."""
+    model, checksum = _read(source)
+    if state is None:
+        return model
+    runtime = Runtime(model, engine="numpy", checksum=checksum or checksum_of(model))
+    runtime.restore(read_state(Path(state)), Path(state))
+    runtime.consolidate()
+    return runtime.adapted_model()
+
+
+def _read(source: Source) -> tuple[Model, str | None]:
+    """Also returns the checksum, if the source has stored one."""
+    if isinstance(source, Model):
+        return source, None
+    if not is_checkpoint(source):
+        bundle = read_bundle(source)
+        return bundle.model, bundle.checksum
+    if not Path(source).exists():
+        raise EdgeSNNError(f"{source}: not found. `edgesnn train` makes a checkpoint.")
+    from edgesnn.training import load_checkpoint
+
+    return load_checkpoint(source), None

@@ -14,8 +14,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edgesnn.export.layouts import Activity, Planes, as_flat, as_planes, dense_operands, kernels
-from edgesnn.export.operators import NODES, FloatNodes
+from edgesnn.export.operators import (
+    NODES,
+    Activity,
+    FloatNodes,
+    Planes,
+    as_flat,
+    as_planes,
+    dense_operands,
+    kernels,
+)
 from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.bundle import tensor_file
 from edgesnn.model.fixed_point import (

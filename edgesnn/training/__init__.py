@@ -1,61 +1,43 @@
 """Pretraining in PyTorch. Needs the `train` extra.
 
-Names are imported when they are first used, as some of this folder's modules need no PyTorch.
+Names are imported on first use, so that `data`, `losses` and `tuning` can be used without PyTorch.
 """
 
+# ruff: noqa: F401
 from __future__ import annotations
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from edgesnn.training.assembly import assemble
     from edgesnn.training.checkpoint import load_checkpoint, save_checkpoint
-    from edgesnn.training.dataset import Dataset
-    from edgesnn.training.layers import LIF, LIFState
-    from edgesnn.training.network import SpikingNetwork
-    from edgesnn.training.objective import tess_loss
-    from edgesnn.training.preparation import prepare
-    from edgesnn.training.progress import Resumable
-    from edgesnn.training.recipe import Recipe
-    from edgesnn.training.spikes import Spike
-    from edgesnn.training.workflow import Trained, check, train
+    from edgesnn.training.data.dataset import Dataset
+    from edgesnn.training.data.preparation import prepare
+    from edgesnn.training.layers.dynamics import Spike
+    from edgesnn.training.layers.lif import LIF, LIFState
+    from edgesnn.training.layers.network import SpikingNetwork
+    from edgesnn.training.loop.progress import Resumable
+    from edgesnn.training.recipes.recipe import Recipe
+    from edgesnn.training.rules.bptt import tess_loss
+    from edgesnn.training.workflow import Trained, assemble, check, train
 
-__all__ = [
-    "LIF",
-    "Dataset",
-    "LIFState",
-    "Recipe",
-    "Resumable",
-    "Spike",
-    "SpikingNetwork",
-    "Trained",
-    "assemble",
-    "check",
-    "load_checkpoint",
-    "prepare",
-    "save_checkpoint",
-    "tess_loss",
-    "train",
-]
-# Those that need no PyTorch come first.
-_MODULES = (
-    "dataset",
-    "preparation",
-    "recipe",
-    "spikes",
-    "layers",
-    "network",
-    "objective",
-    "assembly",
-    "checkpoint",
-    "progress",
-    "workflow",
-)
+_MODULES = {
+    "data.dataset": ["Dataset"],
+    "data.preparation": ["prepare"],
+    "recipes.recipe": ["Recipe"],
+    "layers.dynamics": ["Spike"],
+    "layers.lif": ["LIF", "LIFState"],
+    "layers.network": ["SpikingNetwork"],
+    "rules.bptt": ["tess_loss"],
+    "loop.progress": ["Resumable"],
+    "checkpoint": ["load_checkpoint", "save_checkpoint"],
+    "workflow": ["Trained", "assemble", "check", "train"],
+}
+__all__ = [name for names in _MODULES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (importlib.import_module(f"{__name__}.{each}") for each in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

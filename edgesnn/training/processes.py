@@ -14,8 +14,8 @@ from edgesnn.errors import EdgeSNNError
 
 
 @contextlib.contextmanager
-def joined() -> Iterator[None]:
-    """Meets the other processes, for the length of a job."""
+def process_group() -> Iterator[None]:
+    """Joins the other processes until the context ends."""
     if not distributed.is_torchelastic_launched():
         yield
         return
@@ -34,12 +34,12 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def leads_machine() -> bool:
+def is_first_on_machine() -> bool:
     """Whether this is the first process on its machine, which is the one that writes files."""
-    return _place_on_machine() == 0
+    return _local_rank() == 0
 
 
-def _place_on_machine() -> int:
+def _local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0)) if distributed.is_initialized() else 0
 
 
@@ -48,7 +48,7 @@ def device(kind: str | None) -> torch.device:
     if kind is not None and kind != "cuda":
         chosen = torch.device(kind)
     elif kind or torch.cuda.is_available():
-        chosen = torch.device("cuda", _place_on_machine())
+        chosen = torch.device("cuda", _local_rank())
     else:
         chosen = torch.device("cpu")
     if chosen.type == "cuda" and not torch.cuda.is_available():
@@ -56,7 +56,7 @@ def device(kind: str | None) -> torch.device:
     return chosen
 
 
-def share(batch: int) -> slice:
+def batch_slice(batch: int) -> slice:
     """This process's part of a batch."""
     if batch % count():
         raise EdgeSNNError(
@@ -66,8 +66,8 @@ def share(batch: int) -> slice:
     return slice(rank() * size, (rank() + 1) * size)
 
 
-def gathered(part: Tensor) -> Tensor:
-    """Every process's `share`, end to end."""
+def all_gather(part: Tensor) -> Tensor:
+    """The parts of all processes, concatenated in order of rank."""
     if count() == 1:
         return part
     parts = [torch.empty_like(part) for _ in range(count())]
@@ -75,12 +75,12 @@ def gathered(part: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def averaged(values: Tensor) -> Tensor:
+def all_mean(values: Tensor) -> Tensor:
     """The mean over all processes, which gradients flow through."""
-    return values if count() == 1 else _Average.apply(values)
+    return values if count() == 1 else _AllMean.apply(values)
 
 
-class _Average(torch.autograd.Function):
+class _AllMean(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:
         shares = values / count()
@@ -89,4 +89,4 @@ class _Average(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return averaged(gradient)
+        return all_mean(gradient)

@@ -6,31 +6,35 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+import torch
 from tqdm import tqdm
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.assembly import assemble
-from edgesnn.training.dataset import Dataset
-from edgesnn.training.preparation import prepare
-from edgesnn.training.pretraining import pretrain
-from edgesnn.training.progress import Resumable
-from edgesnn.training.recipe import Recipe
-from edgesnn.training.timing import Timing
-from edgesnn.training.trials import (
+from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.data.preparation import prepare
+from edgesnn.training.data.timing import Timing
+from edgesnn.training.layers.network import SpikingNetwork
+from edgesnn.training.loop.progress import Resumable
+from edgesnn.training.loop.run import pretrain
+from edgesnn.training.recipes.recipe import Recipe
+from edgesnn.training.tuning.search import Validation, rounds, tune
+from edgesnn.training.tuning.settings import assemble_from
+from edgesnn.training.tuning.trials import (
     Trial,
     hold_back,
     leave_out,
     make_trial,
-    picture_by_picture,
+    split_pictures,
     subjects_of,
 )
-from edgesnn.training.tuning import Validation, rounds, tune
 
 _MOST_PROBES, _MOST_TRIALS = 3, 12
 _PROBE_STEPS, _MOST_PROBE_STEPS = 0.5, 1500  # of the final network's; however long that trains
 _DEFAULT_RECIPE = Recipe()
+_LEAST_CROPS, _MOST_CROPS, _MOST_SPIKES = 8, 512, 1 << 25
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ def train(
     resumable: Resumable | None = None,
 ) -> Trained:
     """Pretrains on all the data. Probe networks that see only a part choose how it will adapt."""
-    dataset = prepared(data, recipe)
+    dataset = prepare_for_recipe(data, recipe)
     model = fit(dataset, recipe, "Training" if progress else None, resumable)
-    data = picture_by_picture(data) if dataset.is_image else data
+    data = split_pictures(data) if dataset.is_image else data
     subjects = subjects_of(data)
     if len(subjects) < 3:
         splits = [hold_back(data, dataset.timing)]
@@ -85,8 +89,8 @@ def check(
             f"The check leaves one subject out, so it needs two or more, but the data names "
             f"{len(subjects)}. docs/data.md lists the ways to name them."
         )
-    dataset = prepared(data, recipe)
-    data = picture_by_picture(data) if dataset.is_image else data
+    dataset = prepare_for_recipe(data, recipe)
+    data = split_pictures(data) if dataset.is_image else data
     for subject in subjects:
         title = f"Without {subject}" if progress else None
         probes = _probe(*leave_out(data, [subject]), dataset, recipe, title)
@@ -105,14 +109,14 @@ def _probe(
     if not trials:
         return []
     try:
-        dataset = prepared(kept, recipe, whole.timing)
+        dataset = prepare_for_recipe(kept, recipe, whole.timing)
     except EdgeSNNError:  # a class has no sample left
         return []
     model = fit(dataset, recipe, title)
     return [(model, trial) for trial in trials]
 
 
-def prepared(data: Recordings, recipe: Recipe, timing: Timing | None = None) -> Dataset:
+def prepare_for_recipe(data: Recordings, recipe: Recipe, timing: Timing | None = None) -> Dataset:
     return prepare(
         data,
         recipe.sensor,
@@ -143,3 +147,22 @@ def _bar(total: int, title: str | None) -> tqdm:
     return tqdm(
         total=total, desc=title, disable=title is None, mininterval=interval, maxinterval=60
     )
+
+
+@torch.no_grad()
+def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
+    """A model that is ready for export, with settings that follow from the data's statistics.
+
+    The network is left in evaluation mode, in which it computes what the model does.
+    """
+    rng, layers = np.random.default_rng(seed), network.eval().layers
+    affordable = _MOST_SPIKES // (dataset.time_steps * sum(layer.neurons for layer in layers))
+    frames, labels = dataset.batch(int(np.clip(affordable, _LEAST_CROPS, _MOST_CROPS)), rng)
+    activity = network(torch.from_numpy(frames).to(network.readout.weight.device))
+    used = labels >= 0 if labels.ndim == 2 else ~np.isnan(labels).all(-1)
+    pooled = (layer.pooled(spikes) for layer, spikes in zip(layers, activity.spikes, strict=True))
+    inputs = [frames[used], *(spikes.cpu().numpy()[used] for spikes in pooled)]
+    described = network.describe([x.mean(0) for x in inputs])
+    weights = () if network.step_weights is None else tuple(network.step_weights.tolist())
+    scores = activity.scores.cpu().numpy()
+    return assemble_from(described, dataset, inputs, scores, labels, rng, weights)

@@ -9,9 +9,8 @@ from pictures import CLASSES, STACKS, STEPS, picture_model
 
 from edgesnn import EdgeSNNError
 from edgesnn.export import export
-from edgesnn.export.agreement import compare
 from edgesnn.export.backends import RuntimeBackend, onnx_backend
-from edgesnn.export.probes import probe_runs
+from edgesnn.export.verification import compare, verification_runs
 
 
 def with_layer(model, index, **changes):
@@ -75,9 +74,9 @@ def test_a_fault_that_shows_only_in_blocks_is_found():
 
 def test_pictures_are_checked_whole():
     model = picture_model(encoder="binary")
-    runs = probe_runs(model)
+    runs = verification_runs(model)
     np.testing.assert_array_equal(16 * runs[:CLASSES], model.rehearsal.anchors[:, 0])
-    noise = probe_runs(without_anchors(model))
+    noise = verification_runs(without_anchors(model))
     assert noise.shape[1] == STEPS and set(np.unique(noise)) == {0, 1}
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from edgesnn.export.backends import onnx_backend, zero_state
 from edgesnn.export.graph import build_graph
-from edgesnn.export.quantize import equalised, quantize
+from edgesnn.export.quantize import equalize_scales, quantize
 from edgesnn.model.bundle import write_bundle
 
 FRAMES = pictures_of([0, 1, 2]).reshape(3, -1).repeat(STEPS, 0) * 3 - 1
@@ -124,7 +124,7 @@ def with_scaled_channels(model, seed=0):
 @pytest.mark.parametrize("stack", ["pooled", "residual"])
 def test_channels_of_any_scale_keep_their_spikes_and_gain_their_precision(stack):
     model = with_scaled_channels(picture_model(stack))
-    even = replace(model, network=equalised(model.network))
+    even = replace(model, network=equalize_scales(model.network))
     np.testing.assert_array_equal(*(expected(each.network, FRAMES)[0] for each in (model, even)))
     for layer in quantize(even).network.layers:
         assert np.abs(layer.weights).max(0).min() >= (13 if layer.convolution else 3)
@@ -133,7 +133,7 @@ def test_channels_of_any_scale_keep_their_spikes_and_gain_their_precision(stack)
 
 def test_channels_of_one_scale_are_left_alone():
     network = picture_model("residual").network
-    for before, after in zip(network.layers, equalised(network).layers, strict=True):
+    for before, after in zip(network.layers, equalize_scales(network).layers, strict=True):
         np.testing.assert_array_equal(after.weights, before.weights)
 
 

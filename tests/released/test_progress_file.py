@@ -14,10 +14,9 @@ import torch
 
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training import Recipe, Resumable
-from edgesnn.training.loop import Run
-from edgesnn.training.pretraining import pretrain
-from edgesnn.training.progress import ProgressFile
-from edgesnn.training.workflow import prepared
+from edgesnn.training.loop.progress import ProgressFile
+from edgesnn.training.loop.run import Run, pretrain
+from edgesnn.training.workflow import prepare_for_recipe
 
 SHORT = {"steps": 8, "batch": 4, "device": "cpu"}
 RUNS = {  # between them, they have every name in a training network's `state_dict`
@@ -38,7 +37,9 @@ RUNS = {  # between them, they have every name in a training network's `state_di
 def stored(request, tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("progress") / request.param, tmp_path / "run")
     (fields, recipe), arrays = RUNS[request.param], np.load(folder / "data.npz")
-    dataset = prepared(Recordings([Recording(arrays["x"], arrays["y"])], **fields), recipe)
+    dataset = prepare_for_recipe(
+        Recordings([Recording(arrays["x"], arrays["y"])], **fields), recipe
+    )
     return folder / "model.pt.progress", dataset, recipe
 
 

@@ -8,21 +8,22 @@ import torch
 from pictures import CLASSES, pictures_of
 from torch.nn.functional import cross_entropy
 
-from edgesnn.training.assembly import assemble
-from edgesnn.training.loop import Run
-from edgesnn.training.objective import Objective
+from edgesnn.training.loop.run import Run
 from edgesnn.training.public_sets import Samples
-from edgesnn.training.recipe import RULES, Recipe
-from edgesnn.training.reproduction import as_recordings
-from edgesnn.training.tess import Tess
-from edgesnn.training.workflow import prepared
+from edgesnn.training.recipes.recipe import RULES, Recipe
+from edgesnn.training.recipes.reproduction import as_recordings
+from edgesnn.training.rules.bptt import Objective
+from edgesnn.training.rules.tess import Tess
+from edgesnn.training.workflow import assemble, prepare_for_recipe
 
 LABELS = np.arange(60) % CLASSES
 
 
 def started(**options):
     recipe = Recipe("image", layers="8c3s2,16", steps=30, batch=12, device="cpu", **options)
-    dataset = prepared(as_recordings(Samples(pictures_of(LABELS), LABELS, ("a", "b", "c"))), recipe)
+    dataset = prepare_for_recipe(
+        as_recordings(Samples(pictures_of(LABELS), LABELS, ("a", "b", "c"))), recipe
+    )
     return Run(dataset, replace(recipe, learning_rate=0.02)), dataset
 
 

@@ -16,10 +16,9 @@ from pictures import COLOURS, GRID, pictures_of
 from edgesnn import EdgeSNNError
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training import Recipe, Resumable, processes
-from edgesnn.training.loop import Run
-from edgesnn.training.pretraining import pretrain
-from edgesnn.training.stages import Stages
-from edgesnn.training.workflow import prepared
+from edgesnn.training.loop.optimiser import StageSchedule
+from edgesnn.training.loop.run import Run, pretrain
+from edgesnn.training.workflow import prepare_for_recipe
 
 
 def stripes(count=48):
@@ -56,7 +55,7 @@ RUNS = {
 
 def trained(case, resumable=None, on_step=lambda loss: None):
     data, recipe = RUNS[case]
-    return pretrain(prepared(data(), recipe), recipe, on_step, resumable).state_dict()
+    return pretrain(prepare_for_recipe(data(), recipe), recipe, on_step, resumable).state_dict()
 
 
 def interrupt(case, path, after=5):
@@ -87,7 +86,7 @@ def test_a_progress_file_of_another_run_or_a_damaged_one_is_refused_and_kept(tmp
     content = path.read_bytes()
     for other in ((data(), replace(recipe, seed=1)), (data(45), recipe)):
         with pytest.raises(EdgeSNNError, match="other data or options"):
-            pretrain(prepared(*other), other[1], resumable=Resumable(path))
+            pretrain(prepare_for_recipe(*other), other[1], resumable=Resumable(path))
     assert path.read_bytes() == content
     for change, message in (({"version": 9}, "version 9"), ({"run": {}}, "damaged")):
         path.write_bytes(content)
@@ -118,19 +117,19 @@ CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 
 
 def in_each_of_two_processes():
-    with processes.joined():
+    with processes.process_group():
         for case in RUNS:
             interrupt(case, Path(case))
         torch.distributed.barrier()
         results = {case: trained(case) for case in RUNS}
         with pytest.raises(EdgeSNNError, match="2 processes cannot share a batch of 7"):
-            processes.share(7)
+            processes.batch_slice(7)
         torch.save(results, f"{processes.rank()}.pt")
 
 
 def test_annealing_goes_through_every_compression_and_ends_hard():
     data, recipe = RUNS["batch norm, annealed"]
-    run, seen = Run(prepared(data(), recipe), recipe), []
+    run, seen = Run(prepare_for_recipe(data(), recipe), recipe), []
     for _ in range(run.steps):
         run.advance()
         seen.append(run.network.layers[0].spike.compression)
@@ -140,7 +139,7 @@ def test_annealing_goes_through_every_compression_and_ends_hard():
 
 
 def stages_of(losses, count=3):
-    stages, seen = Stages(count, len(losses), last_by=0.8), []
+    stages, seen = StageSchedule(count, len(losses), last_by=0.8), []
     for loss in losses:
         stages.observe(loss)
         seen.append(stages.stage)
@@ -163,7 +162,7 @@ def test_stages_only_rise_and_reach_the_last(losses, count):
 def test_a_run_that_diverges_says_so():
     recipe = replace(PICTURES, optimiser="sgd", learning_rate=1e30, weight_decay=1)
     with pytest.raises(EdgeSNNError, match="--learning-rate"):
-        pretrain(prepared(stripes(), recipe), recipe)
+        pretrain(prepare_for_recipe(stripes(), recipe), recipe)
 
 
 if __name__ == "__main__":

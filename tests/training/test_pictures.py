@@ -14,13 +14,12 @@ from edgesnn import EdgeSNNError, Runtime
 from edgesnn.model import FRAME_STEP
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training import Recipe, load_checkpoint
-from edgesnn.training.architecture import build
-from edgesnn.training.augmentation import moved
-from edgesnn.training.batches import Batches
-from edgesnn.training.layout import Layout
-from edgesnn.training.reproduction import evaluate
-from edgesnn.training.trials import picture_by_picture
-from edgesnn.training.workflow import fit, prepared
+from edgesnn.training.data.front_end import Layout
+from edgesnn.training.layers.architecture import build
+from edgesnn.training.loop.batches import Batches, shift_and_flip
+from edgesnn.training.recipes.reproduction import evaluate
+from edgesnn.training.tuning.trials import split_pictures
+from edgesnn.training.workflow import fit, prepare_for_recipe
 
 QUICK = Recipe("image", layers="8c3s2,8c3", steps=40, batch=12, learning_rate=0.02, device="cpu")
 LABELS = np.arange(96, dtype=np.int32) % 3
@@ -50,11 +49,11 @@ def decisions(model, recordings):
 )
 def test_a_picture_model_knows_new_pictures_in_the_runtime_as_in_pytorch(changes):
     recipe = replace(QUICK, **changes)
-    model = fit(prepared(as_data(pictures_of(LABELS)), recipe), recipe)
+    model = fit(prepare_for_recipe(as_data(pictures_of(LABELS)), recipe), recipe)
     new = as_data(pictures_of(LABELS[:18], seed=1))
     right = decisions(model, new.recordings) == LABELS[:18]
     assert right.mean() > 0.9
-    assert evaluate(model, picture_by_picture(new).recordings).merits.tolist() == right.tolist()
+    assert evaluate(model, split_pictures(new).recordings).quality.tolist() == right.tolist()
     if weights := model.decoding.step_weights:
         assert min(weights) > 0 and np.ptp(weights) > 0.01
 
@@ -69,7 +68,7 @@ def test_a_stream_can_be_encoded_as_spikes(encoder):
         ]
 
     recipe = Recipe(encoder=encoder, hidden=(32,), steps=150, batch=24, learning_rate=0.02)
-    dataset = prepared(Recordings(waves(0), NAMES[:3], marks_recordings=True), recipe)
+    dataset = prepare_for_recipe(Recordings(waves(0), NAMES[:3], marks_recordings=True), recipe)
     model = fit(dataset, recipe)
     assert set(np.unique(model.rehearsal.anchors) * FRAME_STEP) <= {-1, 0, 1}
     assert np.mean(decisions(model, waves(1)) == LABELS[:24]) > 0.85
@@ -81,7 +80,7 @@ def test_a_line_gets_one_dimensional_convolutions():
         return np.float32(np.abs(np.arange(40) - centres) < 1 + 2 * LABELS[:, None])
 
     recipe = replace(QUICK, layers="8c5,8c5m8", steps=80)
-    model = fit(prepared(as_data(bumps(0)), recipe), recipe)
+    model = fit(prepare_for_recipe(as_data(bumps(0)), recipe), recipe)
     assert model.network.layers[0].convolution.kernel == (1, 5)
     assert np.mean(decisions(model, as_data(bumps(1)[:30]).recordings) == LABELS[:30]) > 0.85
 
@@ -92,21 +91,23 @@ def test_a_regression_on_pictures():
         return Recording(pictures_of(LABELS, seed=seed).reshape(96, -1) * levels, 10 * levels)
 
     data = Recordings([lit(0)], target_names=("light",), shape=(*GRID, COLOURS))
-    runtime, new = Runtime(fit(prepared(data, QUICK), QUICK), engine="numpy"), lit(1)
+    runtime, new = Runtime(fit(prepare_for_recipe(data, QUICK), QUICK), engine="numpy"), lit(1)
     assert np.abs(runtime.process(new.samples[:20]).values - new.labels[:20]).mean() < 1
 
 
 def test_a_byte_s_binary_digits_are_its_bits():
     x = np.random.default_rng(0).integers(256, size=(96, 4, 4), dtype=np.uint8)
     x[0, 0, :2] = 0, 255
-    dataset = prepared(as_data(x), replace(QUICK, encoder="binary"))
+    dataset = prepare_for_recipe(as_data(x), replace(QUICK, encoder="binary"))
     frames, _ = dataset.encoded(dataset.frames[None], dataset.labels[None])
     np.testing.assert_array_equal(frames, np.unpackbits(x.reshape(1, 96, 16), axis=0))
 
 
 def test_colour_planes_give_the_frames_that_interleaved_colours_do():
     x = pictures_of(LABELS) * np.float32([1, 9])
-    interleaved, planar = (prepared(as_data(each), QUICK) for each in (x, np.moveaxis(x, 3, 1)))
+    interleaved, planar = (
+        prepare_for_recipe(as_data(each), QUICK) for each in (x, np.moveaxis(x, 3, 1))
+    )
     np.testing.assert_allclose(planar.frames, interleaved.frames, atol=1e-5)
     np.testing.assert_allclose(planar.frames.reshape(-1, COLOURS).std(0), 1, rtol=1e-3)
 
@@ -114,7 +115,7 @@ def test_colour_planes_give_the_frames_that_interleaved_colours_do():
 @pytest.mark.parametrize("count", [3, 12, 300])
 def test_no_anchor_is_a_training_picture(count):
     x = np.random.default_rng(0).normal(size=(count, 6, 6)).astype(np.float32)
-    dataset = prepared(as_data(x, np.arange(count, dtype=np.int32) % 3), QUICK)
+    dataset = prepare_for_recipe(as_data(x, np.arange(count, dtype=np.int32) % 3), QUICK)
     anchors = fit(dataset, replace(QUICK, steps=1)).rehearsal.anchors * FRAME_STEP
     assert anchors.shape[1] == {3: 0, 12: 1, 300: 4}[count]
     distances = np.abs(anchors.reshape(-1, 1, 36) - dataset.frames).mean(-1)
@@ -122,7 +123,7 @@ def test_no_anchor_is_a_training_picture(count):
 
 
 def test_an_epoch_shows_each_picture_once():
-    dataset = prepared(as_data(pictures_of(LABELS)), QUICK)
+    dataset = prepare_for_recipe(as_data(pictures_of(LABELS)), QUICK)
     batches, rng = Batches(dataset, QUICK), np.random.default_rng(0)
     epochs = [[batches.draw(8 * epoch + step, rng)[0][0] for step in range(8)] for epoch in (0, 1)]
     first, second = (np.concatenate(epoch) for epoch in epochs)
@@ -134,7 +135,7 @@ def test_an_epoch_shows_each_picture_once():
 def test_all_frames_of_a_crop_are_moved_alike(shift, flip, seed):
     pictures = np.zeros((2, 5, 7, 9, 2), np.float32)
     pictures[0, :, 3, 2, 0] = pictures[1, :, 3, 2, 1] = 1
-    after = moved(
+    after = shift_and_flip(
         pictures.reshape(2, 5, -1), Layout((7, 9), 2), shift, flip, np.random.default_rng(seed)
     )
     time, _, rows, columns, channels = np.nonzero(after.reshape(pictures.shape))
@@ -155,7 +156,7 @@ def test_all_frames_of_a_crop_are_moved_alike(shift, flip, seed):
 def test_layers_have_the_neurons_that_their_list_says(layers, widths):
     recipe = replace(QUICK, layers=layers)
     network = build(
-        prepared(as_data(pictures_of(LABELS)), recipe), recipe, np.random.default_rng(0)
+        prepare_for_recipe(as_data(pictures_of(LABELS)), recipe), recipe, np.random.default_rng(0)
     )
     assert [layer.neurons for layer in network.layers] == widths
 
@@ -180,7 +181,7 @@ def test_layers_have_the_neurons_that_their_list_says(layers, widths):
 def test_a_recipe_that_cannot_work_gets_a_clear_message(changes, message):
     with pytest.raises(EdgeSNNError, match=message):
         recipe = replace(QUICK, **changes)
-        fit(prepared(as_data(pictures_of(LABELS)), recipe), recipe)
+        fit(prepare_for_recipe(as_data(pictures_of(LABELS)), recipe), recipe)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,7 @@ def test_a_recipe_that_cannot_work_gets_a_clear_message(changes, message):
 )
 def test_a_stream_refuses_what_is_for_pictures(recipe, message):
     with pytest.raises(EdgeSNNError, match=message):
-        fit(prepared(synthetic_recordings(), recipe), recipe)
+        fit(prepare_for_recipe(synthetic_recordings(), recipe), recipe)
 
 
 def write(sensor, name, labels, seed, negative=False):

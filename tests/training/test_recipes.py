@@ -10,12 +10,12 @@ from commands import edgesnn, refusal, summary
 from edgesnn import load
 from edgesnn.model.bundle import checksum_of
 from edgesnn.training import Resumable, load_checkpoint
-from edgesnn.training.architecture import build
-from edgesnn.training.loop import Run
+from edgesnn.training.layers.architecture import build
+from edgesnn.training.loop.run import Run
 from edgesnn.training.public_sets import Samples
-from edgesnn.training.published import PUBLISHED
-from edgesnn.training.reproduction import as_recordings
-from edgesnn.training.workflow import prepared
+from edgesnn.training.recipes.published import PUBLISHED
+from edgesnn.training.recipes.reproduction import as_recordings
+from edgesnn.training.workflow import prepare_for_recipe
 
 BARS = ("--data", "bars.npz", "--steps", 30, "--batch", 8)
 
@@ -34,7 +34,9 @@ def built(name, shape, classes):
     x = np.random.default_rng(0).integers(4, size=(classes, *shape), dtype=np.uint8)
     samples = Samples(x, np.arange(classes), tuple(map(str, range(classes))))
     recipe = PUBLISHED[name].recipe
-    return build(prepared(as_recordings(samples), recipe), recipe, np.random.default_rng(0))
+    return build(
+        prepare_for_recipe(as_recordings(samples), recipe), recipe, np.random.default_rng(0)
+    )
 
 
 def test_resnet_20_has_he_s_layers():

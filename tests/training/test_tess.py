@@ -16,11 +16,11 @@ from edgesnn import EdgeSNNError
 from edgesnn.frontend import encode
 from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
-from edgesnn.training.layers import LIF
-from edgesnn.training.network import SpikingNetwork
-from edgesnn.training.objective import Objective
-from edgesnn.training.outer_products import OuterProducts
-from edgesnn.training.tess import Tess
+from edgesnn.training.layers.lif import LIF
+from edgesnn.training.layers.network import SpikingNetwork
+from edgesnn.training.rules.bptt import Objective
+from edgesnn.training.rules.outer_products import OuterProducts
+from edgesnn.training.rules.tess import Tess
 
 NEURONS = [{}, {"reset": "zero"}, {"recurrent": True, "current": True}]
 

@@ -7,19 +7,21 @@ So B is fitted to the network's own responses, and a layer that no B agrees with
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.network import Converted
-from edgesnn.export.nir.responses import responses
 from edgesnn.export.quantize import rescaled
+from edgesnn.frontend import is_labelled
 from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
-from edgesnn.training.dataset import Dataset
-from edgesnn.training.settings import assemble_from
-from edgesnn.training.trials import Outcome
-from edgesnn.training.tuning import fit_confidence
+from edgesnn.runtime import Runtime
+from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.tuning.search import fit_confidence
+from edgesnn.training.tuning.settings import assemble_from
+from edgesnn.training.tuning.trials import Outcome
 
 _CROPS_PER_CLASS, _MOST_CROPS, _MOST_PRODUCTS = 8, 512, 1e11
 _ASSUMED_RATE, _ASSUMED_ROWS = 0.2, 16  # of spikes, where none have been seen
@@ -163,3 +165,41 @@ def _require_order(decided: np.ndarray, classes: np.ndarray, names: tuple[str, .
             "The graph's outputs are not in the order of the samples' classes. They seem to be: "
             f"--names {','.join(names[index] for index in order)}"
         )
+
+
+class Responses(NamedTuple):
+    """The lists have the frames first, and then each layer's spikes."""
+
+    scores: np.ndarray  # [time, crops, outputs]
+    means: list[np.ndarray]  # [crops, width] over the labelled steps
+    instants: list[np.ndarray]  # [crops, width] at the last of them
+
+
+def responses(model: Model, frames: np.ndarray, labels: np.ndarray) -> Responses:
+    """To a batch of crops: `frames` is [time, crops, width]."""
+    runtime = Runtime(model, engine="numpy", learn="none")
+    runtime.count_spikes()
+    scores = np.zeros((*frames.shape[:2], len(runtime.names)), np.float32)
+
+    def mean_activity(crop: int, start: int, stop: int) -> list[np.ndarray]:
+        """Runs these steps."""
+        before, x = [each.copy() for each in runtime.spike_counts[1:]], frames[start:stop, crop]
+        if len(x):
+            scores[start:stop, crop] = runtime.scores(x)
+        fired = (now - then for now, then in zip(runtime.spike_counts[1:], before, strict=True))
+        return [np.divide(total, max(len(x), 1), dtype=np.float32) for total in (x.sum(0), *fired)]
+
+    means, instants = [], []
+    for crop in range(frames.shape[1]):
+        first, last = np.flatnonzero(is_labelled(labels[:, crop]))[[0, -1]]
+        mean_activity(crop, 0, first)
+        most, final = mean_activity(crop, first, last), mean_activity(crop, last, last + 1)
+        share = np.float32(1 / (last + 1 - first))
+        means.append([a + share * (b - a) for a, b in zip(most, final, strict=True)])
+        instants.append(final)
+        runtime.end_recording()
+    return Responses(scores, _by_layer(means), _by_layer(instants))
+
+
+def _by_layer(by_crop: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.stack(each) for each in zip(*by_crop, strict=True)]

@@ -19,9 +19,9 @@ from edgesnn.export.nir.reading import read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, matched_samples, read_samples
 from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Network, Readout
 from edgesnn.streams import ReadOptions, Recordings
-from edgesnn.training.dataset import Dataset
-from edgesnn.training.preparation import prepare
-from edgesnn.training.timing import Timing
+from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.data.preparation import prepare
+from edgesnn.training.data.timing import Timing
 
 SENSORS = ("generic", "events", "image")
 _HEADROOM = 4  # over the samples' largest value

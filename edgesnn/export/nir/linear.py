@@ -13,7 +13,7 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.layouts import Planes
+from edgesnn.export.operators import Planes
 from edgesnn.model import Convolution
 from edgesnn.model.checks import MAX_TENSOR_BYTES
 from edgesnn.model.geometry import DENSE, PADDING, Size, windows

@@ -12,17 +12,16 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.layouts import Planes
 from edgesnn.export.nir.linear import POOLS, Linear, extended, pool_window
 from edgesnn.export.nir.neurons import INTEGRATING, Neurons, may_be_snntorch_s, stepped
-from edgesnn.export.nir.reading import Graph
-from edgesnn.export.nir.topology import Topology
+from edgesnn.export.nir.reading import Graph, Topology
+from edgesnn.export.operators import Planes
 from edgesnn.export.quantize import rescaled
 from edgesnn.model import Layer, Network, Readout
 from edgesnn.model.checks import MAX_SITES
 from edgesnn.model.geometry import DENSE, Size, windows
 from edgesnn.model.network import shortcut_sites
-from edgesnn.training.b_matrices import b_pool_for
+from edgesnn.training.layers.b_matrix import b_pool_for
 
 # "subtract" takes the threshold off after the next step's leak, as snnTorch does by default.
 Reset = Literal["zero", "subtract", "subtract-at-once"]

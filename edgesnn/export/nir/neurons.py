@@ -8,8 +8,8 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.layouts import Planes
 from edgesnn.export.nir.linear import per_neuron
+from edgesnn.export.operators import Planes
 
 SPIKING = (nir.LIF, nir.CubaLIF, nir.IF, nir.Threshold)
 INTEGRATING = (nir.LI, nir.I)

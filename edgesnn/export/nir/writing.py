@@ -11,12 +11,12 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.agreement import compare
 from edgesnn.export.backends import RuntimeBackend
-from edgesnn.export.layouts import Planes
+from edgesnn.export.exporting import Source, read_source
 from edgesnn.export.nir.network import convert
 from edgesnn.export.nir.reading import PRODUCER, read_graph
-from edgesnn.export.sources import Source, read_source
+from edgesnn.export.operators import Planes
+from edgesnn.export.verification import compare
 from edgesnn.model import Convolution, Layer, Model
 from edgesnn.storage import write_atomically
 

@@ -1,0 +1,180 @@
+"""Checks that another backend computes what the runtime does.
+
+Float sums differ in their last bit between libraries, so a neuron within rounding of its threshold
+may fire in only one of them, and that spike then spreads. Each step is therefore compared from the
+same state, a difference is excused only downstream of such a neuron, and whole runs are compared
+as a share of equal decisions. Integers have no such excuse: an int8 model must give the same bits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgesnn.errors import EdgeSNNError
+from edgesnn.export.backends import Backend, RuntimeBackend, State, zero_state
+from edgesnn.frontend import Framer, encode, to_frames
+from edgesnn.model import FRAME_STEP, Layer, Model, Network
+from edgesnn.runtime import Runtime
+
+_TOLERANCE, _ROUNDING = 1e-3, 1e-4
+_MOST_EXCUSED = 0.75  # of the steps; the others agree in every neuron and score
+_LEAST_AGREEMENT = 0.9
+
+Result = tuple[np.ndarray, State]
+_LEAST_FIRING = 0.25  # of the float32 layer's rate
+_FRAMES, _LONGEST_RUN = 256, 32
+_LEAST_RUNS, _SHORTEST_RUN = 4, 4
+_PRODUCTS = 4e9  # of weights and inputs in all the runs, which is what shortens a large network's
+
+
+def compare(model: Model, name: str, backend: Backend) -> float:
+    """Raises an error at a disagreement. Returns the share of equal decisions in whole runs."""
+    reference, runs = RuntimeBackend(model), verification_runs(model)
+    if model.precision == "int8":
+        _compare_bits(model.network, name, reference, backend, runs)
+        return 1.0
+    _compare_steps(model.network, name, reference, backend, runs)
+    return _compare_runs(model, name, reference, backend, runs)
+
+
+def _compare_bits(
+    network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
+) -> None:
+    state = _stirred(network)
+    for block in runs:  # one after another, so that state goes in, too
+        (wanted, wanted_state), (got, got_state) = reference(block, state), backend(block, state)
+        pairs = {f"layer {k[0]}'s {k[1]}": (got_state[k], wanted_state[k]) for k in state}
+        for what, pair in (pairs | {"the scores": (got, wanted)}).items():
+            if not np.array_equal(*pair):
+                raise EdgeSNNError(f"{name} and the runtime disagree on the bits of {what}.")
+        state = wanted_state
+
+
+def _compare_steps(
+    network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
+) -> None:
+    state, excuses = _stirred(network), _MOST_EXCUSED * len(runs) * runs.shape[1]
+    for run in runs:
+        for frame in run[:, None]:
+            wanted = reference(frame, state)
+            difference, excused = _first_difference(network, wanted, backend(frame, state))
+            excuses -= excused
+            if difference and not (excused and excuses >= 0):
+                raise EdgeSNNError(f"{name} and the runtime disagree on {difference}.")
+            state = wanted[1]
+        state = zero_state(network)
+
+
+def _first_difference(network: Network, wanted: Result, got: Result) -> tuple[str | None, bool]:
+    """Of one step, and whether a spike of an earlier layer may rightly have caused it."""
+    doubtful = False
+    for index, layer in enumerate(network.layers):
+        firm = ~_flipped(layer, wanted[1][index, "membrane"], got[1][index, "membrane"])
+        for key in (key for key in wanted[1] if key[0] == index):
+            if gap := _gap(got[1][key][firm], wanted[1][key][firm]):
+                return f"layer {index}'s {key[1]}, by {gap:.3g}", doubtful
+        doubtful |= not firm.all()
+    if gap := _gap(got[0], wanted[0]):
+        return f"the scores, by {gap:.3g}", doubtful
+    return None, False
+
+
+def _flipped(layer: Layer, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """[neurons]: where one membrane stayed at its threshold, and the other was reset from there."""
+    threshold = np.tile(layer.threshold, layer.geometry.sites)
+    rounding = _ROUNDING * np.maximum(1, np.abs(threshold))
+    left = 0 if layer.drop is None else threshold - np.tile(layer.drop, layer.geometry.sites)
+    gaps = [np.abs(stayed - threshold) + np.abs(reset - left) for stayed, reset in ((a, b), (b, a))]
+    return np.minimum(*gaps) <= rounding
+
+
+def _gap(got: np.ndarray, wanted: np.ndarray) -> float:
+    """The largest difference, or 0 if all are within the tolerance."""
+    close = np.abs(got - wanted) <= _TOLERANCE * (1 + np.abs(wanted))
+    return 0.0 if close.all() else float(np.abs(got - wanted).max())
+
+
+def _compare_runs(
+    model: Model, name: str, reference: Backend, backend: Backend, runs: np.ndarray
+) -> float:
+    rest = zero_state(model.network)
+    wanted, got = (np.stack([each(run, rest)[0] for run in runs]) for each in (reference, backend))
+    # Among a large network's few runs, one flipped spike can change a large share of decisions.
+    one_run_agrees = not all(map(_gap, got, wanted))
+    if model.is_image:
+        weights = np.reshape(model.decoding.step_weights or 1, (-1, 1))
+        wanted, got = (wanted * weights).mean(1), (got * weights).mean(1)
+    if model.outputs.regression:
+        agreement = float(np.isclose(got, wanted, atol=0.1).all(-1).mean())
+    else:
+        agreement = float(np.mean(got.argmax(-1) == wanted.argmax(-1)))
+    if agreement < _LEAST_AGREEMENT and not one_run_agrees:
+        raise EdgeSNNError(f"{name} and the runtime agree on only {agreement:.0%} of decisions.")
+    return agreement
+
+
+def _stirred(network: Network) -> State:
+    """A state from which every layer fires, so that the weights after a quiet one count, too."""
+    state, rng = zero_state(network), np.random.default_rng(0)
+    for index, layer in enumerate(network.layers):
+        sizes = np.tile(np.abs(layer.threshold), layer.geometry.sites)
+        state[index, "membrane"][:] = rng.uniform(0, 3 * sizes)
+    return state
+
+
+def compare_firing(floats: Model, quantized: Model) -> list[dict[str, float]]:
+    """Each layer's firing rate at both precisions. Raises an error if int8 silences one."""
+    runs = verification_runs(floats)
+    before, after = _firing_rates(floats, runs), _firing_rates(quantized, runs)
+    for index in np.flatnonzero(after < _LEAST_FIRING * before):
+        raise EdgeSNNError(
+            f"Layer {index} falls silent at int8: it fires on {after[index]:.1%} of steps, against "
+            f"{before[index]:.1%} at float32. Its weights or thresholds span too wide a range."
+        )
+    return [{"float32": float(a), "int8": float(b)} for a, b in zip(before, after, strict=True)]
+
+
+def _firing_rates(model: Model, runs: np.ndarray) -> np.ndarray:
+    runtime = Runtime(model, engine="numpy", learn="none")
+    runtime.count_spikes()
+    for run in runs:
+        runtime.scores(run)
+        runtime.end_recording()
+    return np.array([counts.mean() for counts in runtime.spike_counts[1:]]) / runtime.counted_frames
+
+
+def verification_runs(model: Model) -> np.ndarray:
+    """[runs, steps, width]: runs that start from rest. A picture model's are whole pictures."""
+    products = sum(layer.weights.size * layer.geometry.sites for layer in model.network.layers)
+    frames = min(_FRAMES, int(_PRODUCTS / products))
+    if model.is_image:
+        steps = model.front_end.encoder.steps
+    else:
+        steps = int(np.clip(frames // _LEAST_RUNS, _SHORTEST_RUN, _LONGEST_RUN))
+    count = max(_LEAST_RUNS, frames // steps)
+    return (_anchors if model.rehearsal.anchors.size else _noise)(model, count, steps)
+
+
+def _anchors(model: Model, count: int, steps: int) -> np.ndarray:
+    """Real frames, of one class after another in turn."""
+    anchors, width = model.rehearsal.anchors.swapaxes(0, 1), model.front_end.width
+    if model.is_image:
+        rows = np.arange(steps) * model.rehearsal.rows // steps
+        runs = anchors.reshape(-1, model.rehearsal.rows, width)[:count, rows]
+    else:
+        runs = np.resize(anchors, (count, steps, width))
+    return runs * np.float32(FRAME_STEP)
+
+
+def _noise(model: Model, count: int, steps: int) -> np.ndarray:
+    """From samples with the signal's mean and spread."""
+    signal, front_end = model.signal, model.front_end
+    rows = count if model.is_image else count * steps
+    length = (front_end.analysis.reach if front_end.analysis else 0) + rows * front_end.hop
+    spread = signal.spread if signal.spread.any() else 1 / front_end.scale.max()  # if unknown
+    samples = np.random.default_rng(0).normal(signal.mean, spread, (length, signal.channels))
+    features = Framer(signal, front_end.analysis).process(samples.astype(np.float32)).values
+    values = to_frames(replace(front_end, clips=True), features[-rows:])
+    return encode(front_end.encoder, values).reshape(count, steps, -1)

@@ -1,0 +1,1 @@
+"""Recordings to a `Dataset` of labelled frames. Needs no PyTorch."""

@@ -1,0 +1,163 @@
+"""Recordings as labelled frames, made by the same front end that the device will run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, to_frames
+from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
+from edgesnn.runtime.inputs import as_labels, no_label
+from edgesnn.streams import Recording
+from edgesnn.training.data.front_end import SPATIAL_SENSORS
+from edgesnn.training.data.timing import Timing
+
+_PIECE = 1 << 14  # samples framed at once
+_RIDGE = 3e-3
+_SHORTEST_CROP, _LONGEST_CROP = 6, 192  # frames
+
+
+class Line(NamedTuple):
+    weights: np.ndarray  # [width, targets]
+    explained: float  # the share of the targets' variance
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    signal: Signal
+    front_end: FrontEnd
+    outputs: Outputs
+    timing: Timing
+    frames: np.ndarray  # [frames, width], of all recordings end to end, before the encoder
+    labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
+    starts: np.ndarray  # [frames]: the first frame of each one's recording
+    ends: tuple[np.ndarray, ...]  # for each class, the frames at which an example may end
+    within_spread: np.ndarray  # [width]: of frames of one person and class
+    deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
+
+    @property
+    def spatial(self) -> bool:
+        return self.signal.sensor in SPATIAL_SENSORS
+
+    @property
+    def is_image(self) -> bool:
+        return self.signal.sensor == "image"
+
+    @property
+    def examples(self) -> float:
+        """In an epoch: the labelled recordings, or as many crops as cover the labelled frames."""
+        return sum(map(len, self.ends)) / (self.crop_frames if self.timing.continuous else 1)
+
+    @property
+    def time_steps(self) -> int:
+        """Of a batch."""
+        return self.crop_frames * self.front_end.encoder.steps
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Frames in each recording."""
+        return np.unique(self.starts, return_counts=True)[1]
+
+    @property
+    def gathering_frames(self) -> int:
+        """Frames that a continuous model has, within its latency, once its window has filled."""
+        reach = self.front_end.analysis.reach if self.front_end.analysis else 1
+        return max(1, (self.timing.span - reach) // self.front_end.hop + 1)
+
+    @cached_property
+    def crop_frames(self) -> int:
+        if self.timing.continuous:
+            return int(np.clip(self.gathering_frames, _SHORTEST_CROP, _LONGEST_CROP))
+        return int(min(np.ceil(np.percentile(self.lengths, 95)), _LONGEST_CROP))
+
+    @cached_property
+    def line(self) -> Line:
+        """A regression's ridge fit from a frame to its targets."""
+        weights, residuals = [], []
+        for target in self.labels.T:
+            x, y = self.frames[~np.isnan(target)], target[~np.isnan(target)]
+            ridge = (1 + _RIDGE * len(x)) * np.eye(x.shape[1])
+            weights.append(np.linalg.solve(x.T @ x + ridge, x.T @ y))
+            residuals.append(np.var(y - x @ weights[-1]) if len(y) else 1)
+        return Line(np.array(weights, np.float32).T, max(0.0, 1 - float(np.mean(residuals))))
+
+    def batch(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Crops with every class equally likely: frames [time, size, width] and their labels.
+
+        Steps that a loss should skip, such as padding, have no label.
+        """
+        frames, labels = self.encoded(*self.crops(self.choose(size, rng), rng))
+        return frames.repeat(len(labels) // len(frames), 0), labels
+
+    def choose(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """[size]: the last frames of examples, with every class equally likely."""
+        counts = np.array([len(at) for at in self.ends])
+        groups = rng.integers(len(counts), size=size)
+        places = rng.integers(counts[groups]).tolist()
+        return np.array([self.ends[group][at] for group, at in zip(groups, places, strict=True)])
+
+    def crops(self, lasts: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A batch of the examples that end at `lasts`, before the encoder."""
+        length, firsts = self.crop_frames, self.starts[lasts]
+        steps = np.arange(length)[:, None]
+        if self.timing.continuous:
+            at = lasts - length + 1 + steps
+            skipped = (at < firsts) | (steps < length // 4)  # neurons need time to settle
+        else:
+            slack = np.maximum(lasts - firsts + 1 - length, 0)
+            at = firsts + rng.integers(slack + 1) + steps
+            skipped = at > lasts
+        at = np.clip(at, firsts, lasts)
+        labels = self.labels[at]
+        if not self.outputs.regression:
+            skipped |= labels != self.labels[lasts]
+        labels[skipped] = no_label(self.outputs)
+        return self.frames[at], labels
+
+    def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pictures that are the same at every step keep their one row, to save memory."""
+        encoder, (time, size, width) = self.front_end.encoder, crops.shape
+        if encoder.spikes and encoder.steps > 1:
+            crops = encode(encoder, crops[0]).reshape(size, -1, width).swapaxes(0, 1).copy()
+        elif encoder.spikes:
+            crops = encode(encoder, crops.reshape(time, -1)).reshape(crops.shape)
+        return crops, labels.repeat(encoder.steps, 0)
+
+
+def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """A recording as a finished model's network sees it: frames [time, width], and their labels."""
+    front_end, each_frame = model.front_end, model.continuous or model.is_image
+    features, labels = labelled_features(
+        recording, model.signal, front_end.analysis, model.outputs, each_frame
+    )
+    frames = encode(front_end.encoder, to_frames(front_end, features))
+    return frames, labels.repeat(front_end.encoder.steps, 0)
+
+
+def labelled_features(
+    recording: Recording,
+    signal: Signal,
+    analysis: FeatureConfig | None,
+    outputs: Outputs,
+    each_frame: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A recording's features, and their labels."""
+    framer, none = Framer(signal, analysis), no_label(outputs)
+    samples = np.asarray(recording.samples, np.float32)
+    parts = [framer.process(samples[at : at + _PIECE]) for at in range(0, len(samples), _PIECE)]
+    parts += filter(None, [framer.end_recording()])
+    frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
+    labels = np.full((len(frames.ends), *none.shape), none)
+    if recording.labels is not None:
+        given = as_labels(recording.labels, len(samples), outputs, len(outputs.names))
+        if each_frame:
+            aligner = LabelAligner(none)
+            labels = aligner.align(given, 0, frames)
+            if frames.valid[-1] and not is_labelled(labels[-1:]).any():
+                labels[-1] = aligner.take_pending()  # it came after the last frame
+        elif len(known := given[is_labelled(given)]):
+            labels[:] = known[-1]
+    return frames.values, labels

@@ -1,0 +1,183 @@
+"""One step of a layer's neurons, forwards and backwards, and the loops that repeat it.
+
+Each step is written once, for `[t, i, j]`: time, example and neuron. On a CPU, Numba compiles it
+into loops over single numbers, which touch each value once. Anywhere else `i` and `j` are whole
+slices, and the same lines are PyTorch operations. Numba notices edits to this file alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import overload, register_jitable
+from torch import Tensor
+
+from edgesnn.errors import check_choice
+from edgesnn.model.network import SURROGATE_HEIGHT
+from edgesnn.model.network import SURROGATE_HEIGHT as HEIGHT
+
+Values = Any  # tensors, or arrays of float32
+Index = Any  # a slice, or a number
+# With Python's own numbers, Numba would compute in float64.
+_ZERO, _ONE, _HEIGHT = np.float32(0), np.float32(1), np.float32(SURROGATE_HEIGHT)
+_OPTIONS: Any = {"error_model": "numpy"}  # no check for a zero divisor
+
+
+def _sigmoid(x: Values) -> Values:
+    return x.sigmoid_()
+
+
+def _positive(x: Values) -> Values:
+    return x.relu_()
+
+
+overload(_sigmoid, _OPTIONS, strict=False)(lambda x: lambda x: _ONE / (_ONE + math.exp(-x)))
+overload(_positive, strict=False)(lambda x: lambda x: max(x, _ZERO))
+
+
+@register_jitable
+def triangle(excess: Values) -> Values:
+    """TESS's Ψ."""
+    return _positive(_ONE - abs(excess)) * _HEIGHT
+
+
+@register_jitable(forceinline=True, **_OPTIONS)
+def _forward(
+    t: int, i: Index, j: Index, sequences: Values, neurons: Values, currents: Values, c: Values
+) -> None:
+    """Row t of `membranes`, `currents` and `spikes` is the state before step t."""
+    drives, potentials, membranes, spikes = sequences
+    leak, thresholds, drops, current_leak, to_zero = neurons
+    drive, threshold, drop = drives[t, i, j], thresholds[j], drops[j]
+    if currents is not None:
+        currents[t + 1, i, j] = drive = drive + current_leak[j] * currents[t, i, j]
+    potentials[t, i, j] = u = drive + leak[j] * membranes[t, i, j]
+    if c is None:
+        spikes[t + 1, i, j] = u > threshold
+    else:
+        spikes[t + 1, i, j] = _sigmoid((u - threshold) * c)
+    membranes[t + 1, i, j] = u - spikes[t + 1, i, j] * (u if to_zero else drop)
+
+
+@register_jitable(forceinline=True, **_OPTIONS)
+def _backward(
+    t: int,
+    i: Index,
+    j: Index,
+    sequences: Values,
+    neurons: Values,
+    sums: Values,
+    d_current: Values,
+    slopes: Values,
+    c: Values,
+) -> None:
+    """`sums` and `d_current` are [examples, neurons], and run on from one step to the one before.
+
+    No gradient flows through the reset by a hard spike. With soft spikes, the gradient is exact.
+    """
+    d_drives, potentials, membranes, spikes, d_spikes = sequences
+    leak, thresholds, drops, current_leak, to_zero = neurons
+    d_membrane, d_leak, d_threshold, d_drop = sums
+    u, spike, threshold = potentials[t, i, j], spikes[t + 1, i, j], thresholds[j]
+    d_spike, d_v, drop = d_spikes[t, i, j], d_membrane[i, j], drops[j]
+    if c is not None:
+        d_spike = d_spike - d_v * (u if to_zero else drop)
+        d_excess = d_spike * spike * (_ONE - spike) * c
+    elif slopes is not None:
+        d_excess = d_spike * slopes[t, i, j]
+    else:
+        d_excess = d_spike * triangle(u - threshold)
+    d_drive = d_excess + (d_v - d_v * spike if to_zero else d_v)
+    d_threshold[i, j] -= d_excess
+    d_drop[i, j] -= d_v * spike
+    d_leak[i, j] += d_drive * membranes[t, i, j]
+    d_membrane[i, j] = d_drive * leak[j]
+    if d_current is not None:
+        d_drive = d_drive + d_current[i, j]
+        d_current[i, j] = d_drive * current_leak[j]
+    d_drives[t, i, j] = d_drive
+
+
+@numba.njit(cache=True, **_OPTIONS)
+def _forward_loops(
+    first: int, stop: int, sequences: Values, neurons: Values, currents: Values, c: Values
+) -> None:
+    for t in range(first, stop):
+        for i in range(sequences[0].shape[1]):
+            for j in range(sequences[0].shape[2]):
+                _forward(t, i, j, sequences, neurons, currents, c)
+
+
+@numba.njit(cache=True, **_OPTIONS)
+def _backward_loops(
+    first: int,
+    stop: int,
+    sequences: Values,
+    neurons: Values,
+    sums: Values,
+    d_current: Values,
+    slopes: Values,
+    c: Values,
+) -> None:
+    for t in range(stop - 1, first - 1, -1):
+        for i in range(sequences[0].shape[1]):
+            for j in range(sequences[0].shape[2]):
+                _backward(t, i, j, sequences, neurons, sums, d_current, slopes, c)
+
+
+def stepper(*arguments: Any, backwards: bool = False) -> Callable[[range], None]:
+    """A function that takes some steps. `arguments` are those of a step, after its indices."""
+    step, loops = (_backward, _backward_loops) if backwards else (_forward, _forward_loops)
+    like = arguments[0][0]
+    if like.is_cpu and like.dtype == torch.float32:
+        arrays = _for_numba(arguments)
+        return lambda steps: loops(steps.start, steps.stop, *arrays)
+
+    def on_tensors(steps: range) -> None:
+        for t in reversed(steps) if backwards else steps:
+            step(t, slice(None), slice(None), *arguments)
+
+    return on_tensors
+
+
+def _for_numba(value: Any) -> Any:
+    """Arrays share their tensors' memory."""
+    if isinstance(value, tuple):
+        return tuple(map(_for_numba, value))
+    if isinstance(value, Tensor):
+        return value.detach().numpy()
+    return np.float32(value) if isinstance(value, float) else value
+
+
+# The bumps have one height and one area, so that they differ in shape alone and one learning rate
+# suits all. They may overwrite their argument.
+SURROGATES: dict[str, Callable[[Tensor], Tensor]] = {
+    "triangle": triangle,
+    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().sub_(1).mul_(-HEIGHT),
+    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2).mul_(HEIGHT),
+    "arctangent": lambda excess: excess.mul_(math.pi).square_().add_(1).pow_(-1).mul_(HEIGHT),
+}
+
+
+@dataclass(frozen=True)
+class Spike:
+    """A hard step, with a surrogate for its derivative. The triangle is TESS's Ψ.
+
+    With a `compression` c it is the soft spike sigmoid(c * excess), with its true derivative.
+    """
+
+    surrogate: str = "triangle"
+    compression: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("surrogate", self.surrogate, tuple(SURROGATES))
+
+    def slopes(self, potentials: Tensor, threshold: Tensor) -> Tensor:
+        """The surrogate derivative of a hard spike."""
+        return SURROGATES[self.surrogate](potentials - threshold)

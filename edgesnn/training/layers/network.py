@@ -1,0 +1,109 @@
+"""A whole spiking network as a PyTorch module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edgesnn.model import Network, Readout
+from edgesnn.training.layers.dynamics import Spike
+from edgesnn.training.layers.lif import LIF, LIFState, to_array
+
+
+class Activity(NamedTuple):
+    scores: Tensor  # [time, batch, outputs]
+    spikes: list[Tensor]  # of each layer, [time, batch, neurons], before its pool
+    state: list[LIFState]
+
+
+class SpikingNetwork(nn.Module):
+    """LIF layers in a row, and a linear readout of the last one's spikes.
+
+    With `direct`, a linear function of the frames is added to the scores, for a regression.
+    `decoder_steps` makes a temporal decoder: a learned weight for each step of a picture.
+    In evaluation mode spikes are always hard, and batch norm uses its running statistics.
+    """
+
+    def __init__(
+        self, layers: Sequence[LIF], outputs: int, *, direct: bool = False, decoder_steps: int = 0
+    ) -> None:
+        super().__init__()
+        self.stack = nn.ModuleList(layers)
+        self.readout = nn.Linear(layers[-1].outputs, outputs)
+        self.direct = nn.Linear(layers[0].inputs, outputs) if direct else None
+        self.decoder = nn.Parameter(torch.zeros(decoder_steps)) if decoder_steps else None
+
+    @classmethod
+    def dense(
+        cls,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        spare: int = 0,
+        *,
+        direct: bool = False,
+        **neuron: Any,
+    ) -> SpikingNetwork:
+        """`neuron` holds options of `LIF`, for every layer."""
+        shapes = pairwise([inputs, *hidden])
+        return cls(
+            [LIF(*shape, outputs + spare, **neuron) for shape in shapes], outputs, direct=direct
+        )
+
+    @property
+    def layers(self) -> list[LIF]:
+        return [layer for layer in self.stack if isinstance(layer, LIF)]
+
+    @property
+    def step_weights(self) -> Tensor | None:
+        """[steps], by which the scores are weighed. They are positive, and their mean is 1."""
+        return None if self.decoder is None else len(self.decoder) * self.decoder.softmax(0)
+
+    def weighted(self, scores: Tensor) -> Tensor:
+        """[time, batch, outputs], as the temporal decoder weighs them."""
+        weights = self.step_weights
+        return scores if weights is None else scores * weights[:, None, None]
+
+    def set_spike(self, spike: Spike) -> None:
+        for layer in self.layers:
+            layer.spike = spike
+
+    def forward(self, frames: Tensor, state: Sequence[LIFState] | None = None) -> Activity:
+        """`frames` is [time, batch, inputs]. The scores are not yet weighed by step."""
+        layers, inputs, spikes, after = self.layers, [frames], [], []
+        for index, layer in enumerate(layers):
+            shortcut = layer.shortcut(layers[index - 1], inputs[-2]) if layer.residual else None
+            fired, layer_state = layer(inputs[-1], state[index] if state else None, shortcut)
+            inputs.append(layer.pooled(fired))
+            spikes.append(fired)
+            after.append(layer_state)
+        x = inputs[-1]
+        scores = self.readout(x) + self.direct(frames) if self.direct else self.readout(x)
+        return Activity(scores, spikes, after)
+
+    def describe(self, means: Sequence[np.ndarray]) -> Network:
+        """`means` has the mean of the frames, and then of each layer's pooled spikes."""
+        layers = []
+        for layer, before, own in zip(self.layers, means, means[1:], strict=False):
+            layers.append(layer.describe(np.append(before, own) if layer.recurrent else before))
+        direct = _described(self.direct, means[0]) if self.direct else None
+        return Network(tuple(layers), _described(self.readout, means[-1]), direct)
+
+    @classmethod
+    def from_description(cls, network: Network) -> SpikingNetwork:
+        layers = [LIF.from_description(layer) for layer in network.layers]
+        module = cls(layers, network.widths[-1], direct=network.direct is not None)
+        for linear, part in ((module.readout, network.readout), (module.direct, network.direct)):
+            if linear and part:
+                weight, bias = torch.tensor(part.weights.T), torch.tensor(part.bias)
+                linear.load_state_dict({"weight": weight, "bias": bias})
+        return module
+
+
+def _described(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
+    return Readout(to_array(linear.weight.T), to_array(linear.bias), input_mean)

@@ -1,0 +1,1 @@
+"""Learning rules, which turn a batch into gradients."""
