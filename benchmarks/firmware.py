@@ -16,7 +16,7 @@ import numpy as np
 from edgesnn.budget import fit_report
 from edgesnn.export import export
 from edgesnn.frontend import Framer, to_frames
-from edgesnn.link.board import Board, connect
+from edgesnn.link.board import RemoteRuntime, connect
 from edgesnn.model import FRAME_STEP, Model
 from edgesnn.model.bundle import read_bundle
 from edgesnn.streams import Recording, read_recordings
@@ -33,7 +33,7 @@ def frames_of(model: Model, recording: Recording) -> np.ndarray:
     return np.rint(to_frames(model.front_end, features) / FRAME_STEP).astype(np.int8)
 
 
-def accuracy(board: Board, recordings: Sequence[Recording]) -> float:
+def accuracy(board: RemoteRuntime, recordings: Sequence[Recording]) -> float:
     """Learns too, if the board's stream does."""
     right = 0
     for recording in recordings:
@@ -55,7 +55,7 @@ def row(name: str, costs: Sequence[Cost]) -> str:
     return f"| {name} | " + " | ".join(f"{figure:,}" for figure in figures) + " |"
 
 
-def measure(board: Board, recordings: Sequence[Recording]) -> None:
+def measure(board: RemoteRuntime, recordings: Sequence[Recording]) -> None:
     pretrained, learning, adapted = [], [], []
     for speaker in sorted({str(each.subject) for each in recordings}):
         own = [each for each in recordings if each.subject == speaker]

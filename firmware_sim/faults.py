@@ -1,4 +1,4 @@
-"""What a simulated line does to the packets on it."""
+"""Faults to inject into a simulated board: damaged packets, unplugging and power cuts."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ class Faults:
 
     damage: float = 0.0  # the share of packets that is damaged, in each direction
     seed: int = 0
-    unplug_at: int | None = None  # the port goes and returns, and the board runs on
+    unplug_at: int | None = None  # the port disconnects and returns; the board keeps running
     power_cut_at: int | None = None
 
 
 class Noise:
     def __init__(self, faults: Faults) -> None:
-        self._share, self._chance = faults.damage, random.Random(faults.seed)
+        self._share, self._rng = faults.damage, random.Random(faults.seed)
         self.damaged = 0
 
     def __call__(self, packet: bytes) -> bytes:
-        """The packet as it arrives: mostly whole, else with a byte changed, lost or doubled."""
-        if self._chance.random() >= self._share:
+        """The packet as it arrives: intact, or with a byte changed, lost or doubled."""
+        if self._rng.random() >= self._share:
             return packet
         self.damaged += 1
-        at = self._chance.randrange(len(packet))
-        flipped = bytes([packet[at] ^ 1 << self._chance.randrange(8)])
-        instead = self._chance.choice([flipped, b"", packet[at : at + 1] * 2])
-        return packet[:at] + instead + packet[at + 1 :]
+        at = self._rng.randrange(len(packet))
+        flipped = bytes([packet[at] ^ 1 << self._rng.randrange(8)])
+        replacement = self._rng.choice([flipped, b"", packet[at : at + 1] * 2])
+        return packet[:at] + replacement + packet[at + 1 :]

@@ -26,7 +26,7 @@ class SimulatedSensor:
 
     def __init__(self, stream: Stream, faults: Faults, *, lines: bool, speed: float) -> None:
         self._stream, self._faults, self._lines = stream, faults, lines
-        self._pace = speed * (stream.rate_hz or 0)  # samples a second
+        self._samples_per_s = speed * (stream.rate_hz or 0)  # samples a second
         self.noise = Noise(faults)
         if lines and stream.target_names:
             raise EdgeSNNError("Regression targets are replayed only as packets. Drop --lines.")
@@ -45,11 +45,11 @@ class SimulatedSensor:
             if number % _DESCRIBE_EVERY == 0:
                 sender.describe_again()
             samples += len(chunk.samples)
-            if self._pace:
-                terminal.sleep(started + samples / self._pace - time.monotonic())
+            if self._samples_per_s:
+                terminal.sleep(started + samples / self._samples_per_s - time.monotonic())
             packets = self._text(chunk, number) if self._lines else sender.packets(chunk)
             terminal.write(b"".join(map(self.noise, packets)))
-        if self._lines:  # which have no way to say that they are over
+        if self._lines:  # text has no end marker
             terminal.sleep(_DRAIN_S)
             terminal.unplug()
         else:
@@ -63,11 +63,11 @@ class SimulatedSensor:
 
     def _batches(self) -> Iterator[Chunk]:
         by_time = _BATCH_S * (self._stream.rate_hz or np.inf)
-        step = max(1, int(min(by_time, _BATCH_VALUES / self._stream.channels)))
+        batch_length = max(1, int(min(by_time, _BATCH_VALUES / self._stream.channels)))
         for chunk in self._stream.chunks:
             length = len(chunk.samples)
-            for start in range(0, length, step):
-                stop = min(start + step, length)
+            for start in range(0, length, batch_length):
+                stop = min(start + batch_length, length)
                 late = chunk.late_labels if stop == length else ()
                 yield replace(part(chunk, start, stop), late_labels=late)
 

@@ -1,4 +1,4 @@
-"""The board's end of a pseudo-terminal, under a name that outlasts unplugging."""
+"""The board's end of a pseudo-terminal, behind a symlink that keeps its name when replugged."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
 
-_TICK_S = 0.05
+_POLL_S = 0.05
 
 
 class Stopped(Exception):
@@ -59,21 +59,21 @@ class Terminal:
 
     def wait_for_host(self, present: bool = True) -> None:
         while self.has_host != present:
-            self.sleep(_TICK_S)
+            self.sleep(_POLL_S)
 
     def read(self) -> bytes:
-        """Blocks until there is something."""
+        """Blocks until bytes arrive."""
         while True:
             self.wait_for_host()
-            if self._events(select.POLLIN, _TICK_S) & select.POLLIN:
+            if self._events(select.POLLIN, _POLL_S) & select.POLLIN:
                 assert self._board_end is not None
                 with contextlib.suppress(OSError):  # the host has just left
                     return os.read(self._board_end, 1 << 16)
 
     def write(self, data: bytes) -> None:
-        """Waits for a slow host. With no host, the bytes go nowhere."""
+        """Waits for a slow host. With no host, the bytes are discarded."""
         while data and self.has_host:
-            if self._events(select.POLLOUT, _TICK_S) & select.POLLOUT:
+            if self._events(select.POLLOUT, _POLL_S) & select.POLLOUT:
                 assert self._board_end is not None
                 with contextlib.suppress(OSError):
                     data = data[os.write(self._board_end, data) :]
@@ -88,7 +88,7 @@ class Terminal:
 
 @contextlib.contextmanager
 def plugged_in(path: Path) -> Iterator[Terminal]:
-    """For a process that is only the board: any signal to stop ends it, and removes `path`."""
+    """A terminal for a simulator process. A termination signal ends it and removes `path`."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     terminal = Terminal(path)

@@ -14,8 +14,8 @@ from builders import random_model
 
 from edgesnn.export.c_folder import write_c
 from edgesnn.export.quantize import quantize
-from edgesnn.link.packets import Kind, Message, Parser
 from edgesnn.model import Readout
+from edgesnn.wire.packets import Kind, Message, Parser
 from firmware_sim.qemu.building import ARM_GCC, build_for_arm, build_for_host
 from firmware_sim.qemu.emulator import QEMU, emulated
 

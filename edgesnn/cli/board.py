@@ -13,7 +13,7 @@ from edgesnn.cli import options, text
 from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
-    from edgesnn.link.board import Board
+    from edgesnn.link.board import RemoteRuntime
 
 _on_a_board = options.together(click.argument("port"), options.model)
 
@@ -129,23 +129,23 @@ def simulate(
     """Start a simulated board on a pseudo-terminal."""
     if sys.platform == "win32":
         raise EdgeSNNError("The simulated board needs pseudo-terminals, as on Linux.")
-    from firmware_sim import assembly
+    from firmware_sim import build
     from firmware_sim.faults import Faults
     from firmware_sim.terminal import plugged_in
 
     reading, faults = options.take_reading(settings), Faults(**settings)
     if sensor:
-        run = assembly.sensor(sensor, reading, model, faults, lines=lines, speed=speed).run
+        run = build.sensor(sensor, reading, model, faults, lines=lines, speed=speed).run
         use = f"--stream serial:{port}"
     else:
-        run = assembly.learning_board(model, board_name, flash, power_cut_in_flash, faults).run
+        run = build.learning_board(model, board_name, flash, power_cut_in_flash, faults).run
         use = f"--device {port}"
     with plugged_in(port) as terminal:
         click.echo(f"A simulated board is on {port}. Use {use}; Ctrl-C here stops it.")
         run(terminal)
 
 
-def _connect(port: str, model: Path) -> contextlib.AbstractContextManager[Board]:
+def _connect(port: str, model: Path) -> contextlib.AbstractContextManager[RemoteRuntime]:
     from edgesnn.link.board import connect
     from edgesnn.model.bundle import read_bundle
 

@@ -14,7 +14,7 @@ from edgesnn.errors import EdgeSNNError
 
 if TYPE_CHECKING:
     from edgesnn.jobs.decider import Decider
-    from edgesnn.link.board import Board
+    from edgesnn.link.board import RemoteRuntime
     from edgesnn.streams import ReadOptions, Stream
 
 
@@ -42,7 +42,7 @@ def without_learning(
 @contextlib.contextmanager
 def on_board(
     port: str, model: Path, stream: str, reading: ReadOptions, settings: dict[str, Any]
-) -> Iterator[tuple[Board, Stream]]:
+) -> Iterator[tuple[RemoteRuntime, Stream]]:
     """For `--device`, with the other options of `adapt`, `run` or `eval` as `settings`."""
     from edgesnn.jobs.board import claimed, open_board_job, pull
 

@@ -9,12 +9,13 @@ import numpy as np
 from edgesnn.budget import firmware
 from edgesnn.export.c_arena import CArena
 from edgesnn.export.c_text import Constants, number
-from edgesnn.link import raw_state, runs
-from edgesnn.link.payloads import LEARN
+from edgesnn.link import raw_state
 from edgesnn.model import FeatureConfig, Model
 from edgesnn.runtime.arena import Arena
 from edgesnn.runtime.views import Net, Neurons, Synapses
 from edgesnn.runtime.wiring import wire_memory, wire_net
+from edgesnn.wire import runs
+from edgesnn.wire.payloads import LEARN
 
 Struct = dict[str, Any]
 

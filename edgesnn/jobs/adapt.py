@@ -20,7 +20,7 @@ from edgesnn.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
 
 if TYPE_CHECKING:
-    from edgesnn.link.board import Board
+    from edgesnn.link.board import RemoteRuntime
 
 SAVE_EVERY_S = 300.0
 
@@ -108,7 +108,7 @@ class _InFile:
 
 
 class _InFlash:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: RemoteRuntime) -> None:
         self._board = board
         self.name, self.resumed = f"the flash of {board.port.name}", board.identity.generation > 0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edgesnn.jobs.opening import open_for
-from edgesnn.link.board import Board, connect
+from edgesnn.link.board import RemoteRuntime, connect
 from edgesnn.model.bundle import read_bundle
 from edgesnn.runtime.state import read_state, require_state_file
 from edgesnn.storage import locked, undo_path, write_atomically
@@ -23,8 +23,8 @@ def open_board_job(
     reading: ReadOptions,
     scale: Sequence[float] | None = None,
     **options: Any,
-) -> Iterator[tuple[Board, Stream]]:
-    """`options` are those of `Board.open`."""
+) -> Iterator[tuple[RemoteRuntime, Stream]]:
+    """`options` are those of `RemoteRuntime.open`."""
     bundle = read_bundle(bundle_path)
     with connect(address, bundle) as board:
         stream = open_for(bundle.model, source, reading, scale)
@@ -36,7 +36,7 @@ def open_board_job(
                 board.open(learn="none")
 
 
-def describe(board: Board) -> dict[str, Any]:
+def describe(board: RemoteRuntime) -> dict[str, Any]:
     identity = board.identity
     groups = ("all",) if identity.regression else board.names
     return {
@@ -60,7 +60,7 @@ def claimed(path: Path) -> Iterator[None]:
         yield
 
 
-def pull(board: Board, path: Path) -> None:
+def pull(board: RemoteRuntime, path: Path) -> None:
     """Copies the board's state to a file. `edgesnn reset --undo` brings back what was there."""
     with claimed(path):
         content = board.pull().to_bytes()
@@ -69,10 +69,10 @@ def pull(board: Board, path: Path) -> None:
         write_atomically(path, content)
 
 
-def push(board: Board, path: Path) -> None:
+def push(board: RemoteRuntime, path: Path) -> None:
     board.push(read_state(path), path)
 
 
-def reset(board: Board) -> None:
+def reset(board: RemoteRuntime) -> None:
     board.open(pretrained=True)
     board.save(consolidate=False)

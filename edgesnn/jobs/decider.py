@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:  # so that a job on files does not load the serial link
-    from edgesnn.link.board import Board
+    from edgesnn.link.board import RemoteRuntime
     from edgesnn.runtime import Runtime
 
-Decider: TypeAlias = "Runtime | Board"
+Decider: TypeAlias = "Runtime | RemoteRuntime"

@@ -1,1 +1,1 @@
-"""The wire format of docs/protocol.md, and the host's end of a serial line."""
+"""The host's end of the link to a board that learns. See docs/serial.md."""

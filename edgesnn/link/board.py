@@ -11,26 +11,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.link import payloads, raw_state, runs
-from edgesnn.link.packets import OVERHEAD, Kind
-from edgesnn.link.payloads import Identity, Statistics
-from edgesnn.link.port import Port
+from edgesnn.link import raw_state
 from edgesnn.link.session import Session
 from edgesnn.model.bundle import Bundle
 from edgesnn.runtime import UNSURE, Decisions, Runtime, inputs
 from edgesnn.runtime.state import State
+from edgesnn.wire import payloads, runs
+from edgesnn.wire.packets import OVERHEAD, Kind
+from edgesnn.wire.payloads import Identity, Statistics
+from edgesnn.wire.port import Port
 
-_MOST_UNSAVED_BYTES = 64 << 20  # of requests that are kept, in case the board restarts
+_MAX_UNSAVED_BYTES = 64 << 20  # of requests that are logged, in case the board restarts
 
 
 @contextlib.contextmanager
-def connect(address: str, bundle: Bundle) -> Iterator[Board]:
-    """Greets the board at `address`, which must run this bundle."""
+def connect(address: str, bundle: Bundle) -> Iterator[RemoteRuntime]:
+    """Connects to the board at `address`, which must run this bundle."""
     with contextlib.closing(Port(address)) as port:
-        yield Board(port, bundle)
+        yield RemoteRuntime(port, bundle)
 
 
-class Board:
+class RemoteRuntime:
     """`pull`, `push` and `statistics` work at once. The rest needs a stream: call `open`."""
 
     engine, rule = "board", "rehearsal"
@@ -39,8 +40,8 @@ class Board:
         self.port, self.model, self.checksum = port, bundle.model, bundle.checksum
         self._session = Session(port, bundle.checksum)
         self._record = payloads.decision_record(self.model.outputs)
-        self._request_room = self.identity.request_bytes - OVERHEAD
-        self._reply_room = self.identity.reply_bytes - OVERHEAD
+        self._max_request = self.identity.request_bytes - OVERHEAD
+        self._max_reply = self.identity.reply_bytes - OVERHEAD
         self._marks: bool | None = None
         self._pretrained = False
         self.names: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class Board:
         self.samples = self.gaps = 0
         if self.identity.state_bytes != raw_state.size(self.model):
             raise EdgeSNNError(
-                f"{port.name}: the board lays its state out otherwise than this edgesnn. "
+                f"{port.name}: the board's state layout differs from this edgesnn's. "
                 "Export the firmware again."
             )
         self._read_names()
@@ -74,20 +75,20 @@ class Board:
         inputs.check_unsure_below(unsure_below, self.names)
         self.learn, self._marks, self.unsure_below = learn, marks_recordings, unsure_below
         self._pretrained, self.samples, self.gaps = pretrained, 0, 0
-        self._session.start_from()
-        self._session.change(*self._opening())
+        self._session.set_checkpoint()
+        self._session.change(*self._open_request())
         self._read_names()
 
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
         x = inputs.as_samples(samples, self.model.signal)
-        values = runs.narrowed(x)
+        values = runs.to_smallest_type(x)
         self.gaps += int(np.count_nonzero(~np.isfinite(x).all(1)))
         sample_type = bytes([values.itemsize])
-        return self._feed(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
+        return self._send_runs(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
         inputs.check_int8_frames(frames, self.identity.width)
-        return self._feed(Kind.FRAMES, b"", frames, labels, 1)
+        return self._send_runs(Kind.FRAMES, b"", frames, labels, 1)
 
     def end_recording(self) -> Decisions:
         return self._decisions(self._session.change(Kind.END_RECORDING))
@@ -108,31 +109,33 @@ class Board:
         self._session.change(Kind.CONSOLIDATE)
 
     def save(self, *, consolidate: bool = True) -> None:
-        """Has the board write what it has learned to its flash."""
+        """Writes the learned state to the board's flash."""
         if consolidate:
             self.consolidate()
         self._session.save(Kind.SAVE)
         self._pretrained = False
-        self._session.start_from(self._opening())
+        self._session.set_checkpoint(self._open_request())
 
     def pull(self) -> State:
         """What the board has learned, whether it has saved that or not."""
         state = raw_state.unpack(self.model, self.checksum, self._pull(self.identity.state_bytes))
-        self._check(state, Path(self.port.name))
+        self._validate_state(state, Path(self.port.name))
         return state
 
     def pull_buffer(self, name: str) -> np.ndarray:
         """One of the plan's saved buffers, which is quicker than all of them."""
         start, buffer = raw_state.layout(self.model)[name]
-        return raw_state.tensor_in(buffer, self._pull(buffer.nbytes, start))
+        return raw_state.unpack_tensor(buffer, self._pull(buffer.nbytes, start))
 
     def push(self, state: State, source: Path = Path("state")) -> None:
-        """Replaces the board's state, in RAM and flash, whole or not at all. It ends the stream."""
-        self._check(state, source)
+        """Replaces the board's state, in RAM and flash, atomically. It ends the stream."""
+        self._validate_state(state, source)
         raw = raw_state.pack(self.model, state)
-        step = (self._request_room - payloads.U32.size) // payloads.FLASH_UNIT * payloads.FLASH_UNIT
-        for at in range(0, len(raw), step):
-            self._session.change(Kind.PUSH, payloads.U32.pack(at) + raw[at : at + step])
+        piece_bytes = (
+            (self._max_request - payloads.U32.size) // payloads.FLASH_UNIT * payloads.FLASH_UNIT
+        )
+        for at in range(0, len(raw), piece_bytes):
+            self._session.change(Kind.PUSH, payloads.U32.pack(at) + raw[at : at + piece_bytes])
         self._session.save(Kind.COMMIT, payloads.U32.pack(zlib.crc32(raw)))
         self.names = state.names
 
@@ -140,7 +143,7 @@ class Board:
         return Statistics.unpack(self._session.read(Kind.STATISTICS))
 
     def line_faults(self) -> dict[str, int]:
-        """What went wrong on the line since it was opened, and was made good."""
+        """Counts of the serial errors that were recovered from since `connect`."""
         exchange = self._session.exchange
         return {
             "requests_resent": exchange.resent,
@@ -149,42 +152,42 @@ class Board:
             "restarts": self._session.restarts,
         }
 
-    def _check(self, state: State, source: Path) -> None:
+    def _validate_state(self, state: State, source: Path) -> None:
         Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, source)
 
-    def _opening(self) -> tuple[Kind, bytes]:
+    def _open_request(self) -> tuple[Kind, bytes]:
         choices = payloads.LEARN.index(self.learn), payloads.MARKS.index(self._marks)
         return Kind.OPEN, payloads.OPEN.pack(*choices, self._pretrained)
 
     def _read_names(self) -> None:
-        self.names = raw_state.names_in(self.model, self._pull(raw_state.head_size(self.model)))
+        self.names = raw_state.unpack_names(self.model, self._pull(raw_state.head_size(self.model)))
 
     def _pull(self, size: int, start: int = 0) -> bytes:
         raw = bytearray()
         while len(raw) < size:
-            restarts, length = self._session.restarts, min(size - len(raw), self._reply_room)
+            restarts, length = self._session.restarts, min(size - len(raw), self._max_reply)
             raw += self._session.read(Kind.PULL, payloads.PULL.pack(start + len(raw), length))
             if self._session.restarts != restarts:  # the earlier pieces may be of another state
                 raw.clear()
         return bytes(raw)
 
-    def _feed(
-        self, kind: Kind, head: bytes, values: np.ndarray, labels: ArrayLike | None, hop: int
+    def _send_runs(
+        self, kind: Kind, prefix: bytes, values: np.ndarray, labels: ArrayLike | None, hop: int
     ) -> Decisions:
-        most = hop * (self._reply_room // self._record.itemsize)
-        y = self._checked(labels, len(values))
+        max_samples = hop * (self._max_reply // self._record.itemsize)
+        y = self._wire_labels(labels, len(values))
         parts = [self._decisions(b"")]
-        for count, payload in runs.pack(values, y, self._request_room - len(head), most):
-            reply = self._session.change(kind, head + payload)
+        for count, payload in runs.pack(values, y, self._max_request - len(prefix), max_samples):
+            reply = self._session.change(kind, prefix + payload)
             self.samples += count
             parts.append(self._decisions(reply))
             if self.learn == "none":  # there is nothing to lose
-                self._session.start_from(self._opening())
-            elif self._session.unsaved_bytes > _MOST_UNSAVED_BYTES:
+                self._session.set_checkpoint(self._open_request())
+            elif self._session.unsaved_bytes > _MAX_UNSAVED_BYTES:
                 self.save(consolidate=False)
         return Decisions.join(parts)
 
-    def _checked(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
+    def _wire_labels(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
         if labels is None or self.learn == "none":
             return None
         checked = inputs.as_labels(labels, count, self.model.outputs, len(self.names))

@@ -7,11 +7,11 @@ from dataclasses import replace
 from io import BufferedReader
 from itertools import chain
 
-from edgesnn.link.packets import Parser
 from edgesnn.streams.options import ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.serial_packets import Batch, description_in, stream_of
 from edgesnn.streams.stream import Chunk, Stream
+from edgesnn.wire.packets import Parser
 
 _READ_BYTES = 1 << 16
 _UNDESCRIBED = "holds no whole description of its samples. Copy or record it again."

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgesnn.link import runs
-from edgesnn.link.packets import SEQUENCES, VERSION, Kind, Message, other_version
-from edgesnn.link.payloads import LATE_LABEL, U32
-from edgesnn.link.sensor import READINGS, SAMPLE_NUMBERS, Description
 from edgesnn.streams.chunks import as_float32, check_class_count, samples_per_chunk
 from edgesnn.streams.options import ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.serial_losses import Losses
 from edgesnn.streams.stream import Chunk, LateLabel, Stream
+from edgesnn.wire import runs
+from edgesnn.wire.packets import SEQUENCES, VERSION, Kind, Message, version_mismatch
+from edgesnn.wire.payloads import LATE_LABEL, U32
+from edgesnn.wire.sensor import READINGS, SAMPLE_NUMBERS, Description
 
 Batch = list[Message | None]  # what has arrived together, with None for each damaged piece
 _LONGEST_GAP = 1 << 16  # samples; a longer loss is counted in full, but not filled in full
@@ -26,7 +26,7 @@ def description_in(batch: Batch) -> Description | None:
     """The last one."""
     for message in filter(None, reversed(batch)):
         if message.version != VERSION:
-            raise Unreadable(other_version(message.version))
+            raise Unreadable(version_mismatch(message.version))
         if message.kind == Kind.DESCRIPTION:
             try:
                 return Description.unpack(message.payload)
@@ -116,10 +116,10 @@ class _Receiver:
             yield from self._skip_to(*U32.unpack(message.payload))
 
     def _redescribe(self, description: Description) -> None:
-        if description.continues(self._description):
+        if description.extends(self._description):
             check_class_count(len(description.class_names))
             self._description, self.class_names[:] = description, description.class_names
-        elif not self._description.continues(description):
+        elif not self._description.extends(description):
             raise Unreadable("changed its channels, rate or classes midway. Start again.")
 
     def _readings(self, payload: bytes) -> Iterator[Chunk]:

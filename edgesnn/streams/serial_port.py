@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterator
 from itertools import chain
 
-from edgesnn.link import port as ports
-from edgesnn.link.packets import Parser
 from edgesnn.streams import serial_lines, serial_packets
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.problems import Unreadable
 from edgesnn.streams.stream import Stream
+from edgesnn.wire import port as ports
+from edgesnn.wire.packets import Parser
 
 _MOST_READS = 1 << 16  # that may wait for a busy host
 _BATCH_BYTES = 1 << 15
@@ -55,7 +55,7 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
     def _listen(self) -> None:
         with contextlib.closing(self.port):
             unplugged = 0
-            while not self._stop.is_set() and self.port.gone_for < ports.PATIENCE_S:
+            while not self._stop.is_set() and self.port.unplugged_for < ports.TIMEOUT_S:
                 data = self.port.read()
                 if self.port.unplugged != unplugged:  # spoil the line or packet that it cut
                     data, unplugged = _BREAK, self.port.unplugged
@@ -93,4 +93,4 @@ def _noting_absence(listener: Listener, notes: list[str]) -> Iterator[bytes]:
         if listener.port.unplugged and _UNPLUGGED not in notes:
             notes.append(_UNPLUGGED)
         yield data
-    notes.append(f"The port did not return within {ports.PATIENCE_S:g} s, which ended the stream.")
+    notes.append(f"The port did not return within {ports.TIMEOUT_S:g} s, which ended the stream.")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.link import runs
-from edgesnn.link.packets import Kind, Message, following
-from edgesnn.link.payloads import LATE_LABEL, U32
-from edgesnn.link.sensor import READINGS, SAMPLE_NUMBERS, Description
 from edgesnn.streams.stream import Chunk, Stream
+from edgesnn.wire import runs
+from edgesnn.wire.packets import Kind, Message, next_sequence
+from edgesnn.wire.payloads import LATE_LABEL, U32
+from edgesnn.wire.sensor import READINGS, SAMPLE_NUMBERS, Description
 
 _ROOM = 4096  # bytes of samples in a packet, which is what one damaged byte costs
 
@@ -26,7 +26,7 @@ class Sender:
     def packets(self, chunk: Chunk) -> Iterator[bytes]:
         if self._classes_told != len(self._stream.class_names):
             yield self._description()
-        values = runs.narrowed(chunk.samples)
+        values = runs.to_smallest_type(chunk.samples)
         last = self._samples + len(values)
         pieces = list(runs.pack(values, chunk.labels, self._room))
         for count, payload in pieces or [(0, b"")]:
@@ -60,5 +60,8 @@ class Sender:
             raise EdgeSNNError(f"{stream.name}: cannot be described: {error}.") from None
 
     def _packet(self, kind: Kind, payload: bytes) -> bytes:
-        message, self._sequence = Message(kind, self._sequence, payload), following(self._sequence)
+        message, self._sequence = (
+            Message(kind, self._sequence, payload),
+            next_sequence(self._sequence),
+        )
         return message.packet()

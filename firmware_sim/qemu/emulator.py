@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.link.board import Board
+from edgesnn.link.board import RemoteRuntime
 
 QEMU = "qemu-system-arm"
 _OPTIONS = "-M mps2-an386 -display none -monitor none -serial pty -icount shift=0"
@@ -48,7 +48,7 @@ def emulated(image: Path) -> Iterator[str]:
             qemu.kill()
 
 
-def measured(board: Board) -> Measured:
+def measured(board: RemoteRuntime) -> Measured:
     stack_bytes, *words = board.statistics().extras
     costs = (
         Cost(

@@ -13,12 +13,12 @@ from cores import numbered
 
 from edgesnn.link import raw_state
 from edgesnn.link.board import connect
-from edgesnn.link.packets import Kind, Message, Parser
-from edgesnn.link.port import Port
+from edgesnn.wire.packets import Kind, Message, Parser
+from edgesnn.wire.port import Port
+from firmware_sim.board import Responder
 from firmware_sim.faults import Faults, Noise
 from firmware_sim.flash import Flash
-from firmware_sim.learner import Learner
-from firmware_sim.responder import Responder
+from firmware_sim.requests import RequestHandler
 
 OPEN = Kind.OPEN, bytes([2, 2, 0])
 SAMPLES = Kind.SAMPLES, b"\4" + struct.pack("<Hh", 40, 1) + labelled_stream([1], 40)[0].tobytes()
@@ -49,7 +49,7 @@ def taught(core, seed):
 
 def assert_answers_as_the_simulated_board(core, flash, pieces):
     line = bytearray()
-    responder = Responder(Learner(core.bundle, Flash(SECTORS)), line.extend)
+    responder = Responder(RequestHandler(core.bundle, Flash(SECTORS)), line.extend)
     for piece in pieces:
         responder.receive(piece if isinstance(piece, bytes) else piece.packet())
     wanted = [reply for reply in Parser().feed(bytes(line)) if reply.kind != Kind.BUSY]
@@ -125,9 +125,9 @@ def test_random_requests_are_answered_and_trouble_no_sanitizer(plain, tmp_path):
 
 def test_the_flash_record_is_the_simulated_boards(plain, tmp_path):
     flash, requests = Flash(SECTORS), pushing(taught(plain, 0))
-    learner = Learner(plain.bundle, flash)
+    handler = RequestHandler(plain.bundle, flash)
     for request in requests:
-        learner.work(*request)
+        handler.handle(*request)
     plain.power_on(tmp_path / "flash", *numbered(*requests))
     slots = (tmp_path / "flash").read_bytes()
     assert slots[: len(slots) // 2] == flash.read(0, len(slots) // 2)

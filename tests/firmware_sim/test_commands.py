@@ -13,7 +13,7 @@ from commands import COMMAND, NUMPY, edgesnn, refusal, rows, summary, wait_until
 
 from edgesnn.runtime.state import read_state
 from edgesnn.streams import ReadOptions, open_stream, read_recordings
-from firmware_sim import assembly
+from firmware_sim import build
 from firmware_sim.faults import Faults
 
 
@@ -26,7 +26,7 @@ def small(tmp_path, monkeypatch):
 @contextlib.contextmanager
 def replaying(source, labels=None, *, lines=False, **faults):
     reading = ReadOptions(labels=labels)
-    sensor = assembly.sensor(source, reading, Path("model"), Faults(**faults), lines=lines, speed=0)
+    sensor = build.sensor(source, reading, Path("model"), Faults(**faults), lines=lines, speed=0)
     with running(sensor.run, Path("port")):
         yield "--stream", "serial:port"
 
@@ -59,7 +59,7 @@ def test_a_line_that_damages_1_percent_of_packets_gives_the_same_weights(small):
     assert Path("clean").read_bytes() == Path("noisy").read_bytes()
     assert Path("clean").read_bytes() != local(small).state().to_bytes()
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
-    assert board.learner.damaged and board.learner.repeated  # requests and replies were both hit
+    assert board.handler.damaged and board.handler.repeated  # requests and replies were both hit
     assert not clean["line"]["replies_damaged"] and noisy["line"]["requests_resent"] >= 2
     assert "sent again" in noisy["notes"][-1]
 
@@ -119,7 +119,7 @@ def test_what_a_board_cannot_do_is_refused(small):
 
 @pytest.mark.parametrize("lines", [False, True], ids=["packets", "lines"])
 def test_learning_from_a_sensor_equals_learning_from_its_file(small, monkeypatch, lines):
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.01)  # lines end only by unplugging
+    monkeypatch.setattr("edgesnn.wire.port.TIMEOUT_S", 0.01)  # lines end only by unplugging
     recording = write_recording()
     edgesnn("adapt", *recording, "--state", "file", *NUMPY)
     with replaying("sensor.bin", "sensor.csv", lines=lines) as serial:
@@ -167,7 +167,7 @@ def test_targets_and_recordings_are_recorded(small):
 
 def test_a_regression_runs_on_lines_that_have_no_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.01)
+    monkeypatch.setattr("edgesnn.wire.port.TIMEOUT_S", 0.01)
     small_bundle(tmp_path / "model", regression=True)
     regression_stream(50)[0].tofile("air.bin")
     with replaying("air.bin", lines=True) as serial:

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from edgesnn.budget import fit_report
 from edgesnn.errors import EdgeSNNError
-from edgesnn.link.packets import Kind, Message, Parser
-from edgesnn.link.payloads import Refusal
+from edgesnn.wire.packets import Kind, Message, Parser
+from edgesnn.wire.payloads import Refusal
+from firmware_sim.board import Responder
 from firmware_sim.flash import Flash, PowerCut
-from firmware_sim.learner import Learner, Refuse
-from firmware_sim.responder import Responder
+from firmware_sim.requests import RequestHandler, RequestRefused
 
 OPEN = bytes([2, 2, 0])
 SAMPLES = b"\4" + struct.pack("<Hh", 40, 1) + labelled_stream([1], 40)[0].tobytes()
@@ -37,29 +37,29 @@ def states(small):
     return found
 
 
-def state_of(learner):
-    return raw(learner.runtime, learner.runtime.state())
+def state_of(handler):
+    return raw(handler.runtime, handler.runtime.state())
 
 
-def push(learner, state, *, upto=None, crc=None):
+def push(handler, state, *, upto=None, crc=None):
     for at in range(0, upto or len(state), 992):
-        learner.work(Kind.PUSH, struct.pack("<I", at) + state[at : at + 992])
+        handler.handle(Kind.PUSH, struct.pack("<I", at) + state[at : at + 992])
     if upto is None:
-        learner.work(Kind.COMMIT, struct.pack("<I", crc or zlib.crc32(state)))
+        handler.handle(Kind.COMMIT, struct.pack("<I", crc or zlib.crc32(state)))
 
 
 def refusal_of(action, *arguments, **options):
-    with pytest.raises(Refuse) as refused:
+    with pytest.raises(RequestRefused) as refused:
         action(*arguments, **options)
     return refused.value.refusal
 
 
 def conversation(small, *requests):
-    learner, line = Learner(small, Flash(SECTORS)), bytearray()
-    responder = Responder(learner, line.extend)
+    handler, line = RequestHandler(small, Flash(SECTORS)), bytearray()
+    responder = Responder(handler, line.extend)
     for request in requests:
         responder.receive(request if isinstance(request, bytes) else request.packet())
-    return learner, [reply for reply in Parser().feed(bytes(line)) if reply.kind != Kind.BUSY]
+    return handler, [reply for reply in Parser().feed(bytes(line)) if reply.kind != Kind.BUSY]
 
 
 def test_a_retried_request_is_never_learned_twice(small):
@@ -70,7 +70,7 @@ def test_a_retried_request_is_never_learned_twice(small):
     twice, _ = conversation(small, *start, first, second)
     assert state_of(retried) == state_of(once) != state_of(twice)
     assert repeats[2:] == [replies[2], replies[2], Message(Kind.DAMAGED, 0), replies[2]]
-    assert struct.unpack("<6I", retried.work(Kind.STATISTICS, b""))[:2] == (40, 40)
+    assert struct.unpack("<6I", retried.handle(Kind.STATISTICS, b""))[:2] == (40, 40)
     assert (retried.damaged, retried.repeated) == (1, 2)
 
 
@@ -89,7 +89,7 @@ def test_strangers_are_told_so_and_echoes_are_ignored(small):
 
 
 def test_hello_is_laid_out_as_the_manual_says(small, states):
-    reply = Learner(small, Flash(SECTORS)).work(Kind.HELLO, b"")
+    reply = RequestHandler(small, Flash(SECTORS)).handle(Kind.HELLO, b"")
     assert len(reply) == 64 and reply[:32].hex() == small.checksum
     fields = (1024, 512, 3, 3, 1, 4, 4, 0, 100, 50.0, len(states[0]), 0)
     assert struct.unpack("<HHHHHHBBHfII", reply[32:60]) == fields
@@ -112,10 +112,10 @@ def test_hello_is_laid_out_as_the_manual_says(small, states):
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_a_refused_request_changes_nothing(small, kind, payload, refusal):
-    learner = Learner(small, Flash(SECTORS))
-    learner.work(Kind.OPEN, OPEN)
-    assert refusal_of(learner.work, kind, payload) == refusal
-    assert state_of(learner) == raw(small, local(small).state()) and not learner.runtime.samples
+    handler = RequestHandler(small, Flash(SECTORS))
+    handler.handle(Kind.OPEN, OPEN)
+    assert refusal_of(handler.handle, kind, payload) == refusal
+    assert state_of(handler) == raw(small, local(small).state()) and not handler.runtime.samples
 
 
 @given(st.lists(st.tuples(st.integers(0, 14), st.binary(max_size=40)), max_size=8))
@@ -128,7 +128,7 @@ def test_every_request_gets_its_reply_or_a_refusal(small, requests):
 
 def test_the_flash_record_is_laid_out_as_the_manual_says(small, states):
     flash, state = Flash(SECTORS), states[0]
-    push(Learner(small, flash), state)
+    push(RequestHandler(small, flash), state)
     header = b"edgesnnF" + struct.pack("<II", 1, 1) + bytes.fromhex(small.checksum)
     header += struct.pack("<III", len(state), zlib.crc32(state), 0)
     record = header + struct.pack("<I", zlib.crc32(header)) + state
@@ -146,20 +146,20 @@ def test_a_power_cut_at_every_flash_operation_leaves_the_old_state_or_the_new(
 ):
     def replace_state(cut_after):
         flash = Flash([512, 512, 1024, 4096, 8192])
-        learner = Learner(small, flash)
+        handler = RequestHandler(small, flash)
         for state in states[:earlier_saves]:
-            push(learner, state)
-        old, flash.cut_at = state_of(learner), flash.operations + cut_after
-        learner.work(Kind.OPEN, OPEN)
-        learner.work(Kind.SAMPLES, SAMPLES)
-        new = state_of(learner) if by == "save" else states[2]
+            push(handler, state)
+        old, flash.cut_at = state_of(handler), flash.operations + cut_after
+        handler.handle(Kind.OPEN, OPEN)
+        handler.handle(Kind.SAMPLES, SAMPLES)
+        new = state_of(handler) if by == "save" else states[2]
         try:
-            learner.work(Kind.SAVE, b"") if by == "save" else push(learner, new)
+            handler.handle(Kind.SAVE, b"") if by == "save" else push(handler, new)
         except PowerCut:
-            rebooted = Learner(small, flash)
+            rebooted = RequestHandler(small, flash)
             assert state_of(rebooted) in (old, new)
             push(rebooted, new)  # and the torn slot is no obstacle later
-        assert state_of(Learner(small, flash)) == new != old
+        assert state_of(RequestHandler(small, flash)) == new != old
         return flash.operations >= flash.cut_at
 
     cuts = 1
@@ -170,40 +170,40 @@ def test_a_power_cut_at_every_flash_operation_leaves_the_old_state_or_the_new(
 
 def test_a_push_that_is_cut_off_damaged_or_unfit_leaves_the_old_state(small, states):
     flash, (old, new, _) = Flash(SECTORS), states
-    push(learner := Learner(small, flash), old)
-    push(learner, new, upto=1000)
-    assert state_of(learner) == state_of(Learner(small, flash)) == old
+    push(handler := RequestHandler(small, flash), old)
+    push(handler, new, upto=1000)
+    assert state_of(handler) == state_of(RequestHandler(small, flash)) == old
     for state, crc in [(new, 1), (b"\xff" * 8 + new[8:], None)]:
-        assert refusal_of(push, learner, state, crc=crc) == Refusal.UNFIT_STATE
-        assert state_of(learner) == state_of(Learner(small, flash)) == old
-    push(learner, new)
-    assert state_of(Learner(small, flash)) == new
+        assert refusal_of(push, handler, state, crc=crc) == Refusal.INVALID_STATE
+        assert state_of(handler) == state_of(RequestHandler(small, flash)) == old
+    push(handler, new)
+    assert state_of(RequestHandler(small, flash)) == new
 
 
 def test_a_record_that_has_decayed_or_is_of_another_bundle_is_passed_over(small, states, tmp_path):
     flash = Flash(SECTORS)
     for state in states:
-        push(Learner(small, flash), state)
+        push(RequestHandler(small, flash), state)
     flash.cells[500] ^= 1  # the newest is in slot 0
-    assert state_of(Learner(small, flash)) == states[1]
+    assert state_of(RequestHandler(small, flash)) == states[1]
     other = small_bundle(tmp_path / "other", seed=1)
-    assert state_of(Learner(other, flash)) == raw(other, local(other).state())
+    assert state_of(RequestHandler(other, flash)) == raw(other, local(other).state())
 
 
 def test_worn_flash_is_reported_and_the_old_state_stays(small, states, monkeypatch):
     flash = Flash(SECTORS)
     for state in states[:2]:
-        push(learner := Learner(small, flash), state)
+        push(handler := RequestHandler(small, flash), state)
     monkeypatch.setattr(flash, "erase", lambda sector: None)
-    learner.work(Kind.OPEN, OPEN)
-    assert refusal_of(learner.work, Kind.SAVE, b"") == Refusal.FLASH_FAILED
-    assert state_of(Learner(small, flash)) == states[1]
+    handler.handle(Kind.OPEN, OPEN)
+    assert refusal_of(handler.handle, Kind.SAVE, b"") == Refusal.FLASH_FAILED
+    assert state_of(RequestHandler(small, flash)) == states[1]
 
 
 def test_a_flash_image_outlives_the_process_and_no_other_file_is_taken_for_one(
     small, states, tmp_path
 ):
-    push(Learner(small, Flash(SECTORS, tmp_path / "flash")), states[0])
-    assert state_of(Learner(small, Flash(SECTORS, tmp_path / "flash"))) == states[0]
+    push(RequestHandler(small, Flash(SECTORS, tmp_path / "flash")), states[0])
+    assert state_of(RequestHandler(small, Flash(SECTORS, tmp_path / "flash"))) == states[0]
     with pytest.raises(EdgeSNNError, match="not this board's flash"):
         Flash(SECTORS, small.folder / "manifest.json")

@@ -9,4 +9,4 @@ def small(tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8)
+    monkeypatch.setattr("edgesnn.wire.port.TIMEOUT_S", 0.8)

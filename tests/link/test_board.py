@@ -11,11 +11,10 @@ from builders import labelled_stream, random_model, regression_stream
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.quantize import quantize
 from edgesnn.link.board import connect
-from edgesnn.link.packets import Kind, Message
 from edgesnn.runtime import Decisions, Runtime
+from edgesnn.wire.packets import Kind, Message
 from firmware_sim.faults import Faults
-from firmware_sim.flash import Flash, PowerCut
-from firmware_sim.slots import Slots
+from firmware_sim.flash import Flash, PowerCut, Slots
 
 X, Y = labelled_stream(length=60)
 
@@ -120,11 +119,11 @@ def test_faults_of_the_line_and_the_power_change_nothing_that_is_learned(small, 
 def test_a_save_that_loses_power_is_made_exactly_once(small, monkeypatch, pushes, when):
     def seal_and_die(slots):
         monkeypatch.undo()
-        slots.seal_spare()
+        slots.commit_spare()
         raise PowerCut
 
     if when == "after":  # so that only the reply is lost
-        monkeypatch.setattr(Slots, "seal_spare", seal_and_die)
+        monkeypatch.setattr(Slots, "commit_spare", seal_and_die)
     flash = Flash(SECTORS, cut_at=4 if when == "during" else None)
     with learning_board(small, flash) as (port, _), connect(port, small) as board:
         if pushes:

@@ -13,13 +13,13 @@ from boards import learning_board, running, saying
 from cores import Core, numbered
 
 from edgesnn.link.board import connect
-from edgesnn.link.packets import REPLY, Kind, Message, Parser
 from edgesnn.model.bundle import read_bundle
 from edgesnn.runtime import Decisions
 from edgesnn.streams import open_stream
+from edgesnn.wire.packets import REPLY, Kind, Message, Parser
+from firmware_sim.board import Responder
 from firmware_sim.flash import Flash
-from firmware_sim.learner import Learner
-from firmware_sim.responder import Responder
+from firmware_sim.requests import RequestHandler
 
 STORED = Path(__file__).with_name("v1-board")
 SECTORS = [4096] * 4  # as `edgesnn simulate` lays out this bundle's flash
@@ -126,7 +126,7 @@ def test_the_host_sends_the_stored_requests_and_reads_the_stored_replies(
 
 def test_the_simulator_gives_the_stored_replies(released):
     line = bytearray()
-    responder = Responder(Learner(released, Flash(SECTORS)), line.extend)
+    responder = Responder(RequestHandler(released, Flash(SECTORS)), line.extend)
     responder.receive((STORED / "requests.bin").read_bytes())
     assert_stored_replies(messages_in(bytes(line)), "simulator")
 

@@ -1,4 +1,4 @@
-"""Messages, and how they are framed and checked on a line that may damage them."""
+"""Messages, and their encoding as packets: COBS framing and a CRC."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ VERSION = 1
 SEQUENCES = 1 << 16
 LARGEST_MESSAGE = 1 << 20
 _HEADER, _CRC = struct.Struct("<BBH"), struct.Struct("<I")
-OVERHEAD = _HEADER.size + _CRC.size  # what a message adds to its payload
+OVERHEAD = _HEADER.size + _CRC.size  # bytes of a message besides its payload
 
 
 class Kind(IntEnum):
@@ -57,11 +57,11 @@ class Message(NamedTuple):
         return b"\0" + cobs.encode(body + _CRC.pack(zlib.crc32(body))) + b"\0"
 
 
-def following(sequence: int) -> int:
+def next_sequence(sequence: int) -> int:
     return (sequence + 1) % SEQUENCES
 
 
-def other_version(version: int) -> str:
+def version_mismatch(version: int) -> str:
     return (
         f"uses protocol version {version}, and this edgesnn uses version {VERSION}. "
         "Upgrade the older of the two."
@@ -69,29 +69,31 @@ def other_version(version: int) -> str:
 
 
 class Parser:
-    """Finds the messages in bytes that arrive in any pieces, in bounded memory."""
+    """Extracts messages from a byte stream, however it is split, in bounded memory."""
 
     def __init__(self, largest: int = LARGEST_MESSAGE) -> None:
-        self._largest = largest
-        self._too_long = 2 * largest  # no message that fits has so long a packet
+        self._max_message_bytes = largest
+        self._max_piece_bytes = 2 * largest  # more than COBS needs for the largest message
         self._piece = bytearray()
 
     def feed(self, data: bytes) -> list[Message | None]:
         """The messages that `data` completes, with None for each damaged piece."""
-        *closed, unfinished = data.split(b"\0")
-        if closed:
-            closed[0] = bytes(self._piece) + closed[0]
+        *complete, unfinished = data.split(b"\0")
+        if complete:
+            complete[0] = bytes(self._piece) + complete[0]
             self._piece.clear()
-        self._piece += unfinished[: self._too_long - len(self._piece)]
-        return [self._decoded(piece) for piece in closed if piece]
+        self._piece += unfinished[: self._max_piece_bytes - len(self._piece)]
+        return [self._decode(piece) for piece in complete if piece]
 
-    def _decoded(self, piece: bytes) -> Message | None:
+    def _decode(self, piece: bytes) -> Message | None:
         try:
             message = cobs.decode(piece)
         except cobs.DecodeError:
             return None
         body, crc = message[: -_CRC.size], message[-_CRC.size :]
-        if not OVERHEAD <= len(message) <= self._largest or crc != _CRC.pack(zlib.crc32(body)):
+        if not OVERHEAD <= len(message) <= self._max_message_bytes or crc != _CRC.pack(
+            zlib.crc32(body)
+        ):
             return None
         version, kind, sequence = _HEADER.unpack_from(body)
         return Message(kind, sequence, body[_HEADER.size :], version)

@@ -1,4 +1,4 @@
-"""From a user's choices to a simulated board."""
+"""Builds a simulated board from the options of `edgesnn simulate`."""
 
 from __future__ import annotations
 

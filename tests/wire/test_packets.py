@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from edgesnn.link import runs
-from edgesnn.link.packets import Kind, Message, Parser
+from edgesnn.wire import runs
+from edgesnn.wire.packets import Kind, Message, Parser
 
 PROTOCOL = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
 BYTES = st.integers(0, 255)
@@ -75,7 +75,7 @@ def test_a_line_without_zeros_takes_bounded_memory_and_a_long_message_is_damaged
 
 
 def test_runs_are_laid_out_as_the_manual_says():
-    values = runs.narrowed(np.float32([[1, 300], [2, -1], [3, 0]]))
+    values = runs.to_smallest_type(np.float32([[1, 300], [2, -1], [3, 0]]))
     assert list(runs.pack(values, np.array([4, 4, -1]), 99)) == [
         (3, bytes.fromhex("0200 0400 0100 2c01 0200 ffff  0100 ffff 0300 0000"))
     ]
@@ -90,7 +90,7 @@ def test_runs_are_laid_out_as_the_manual_says():
     st.integers(1, 30),
 )
 def test_runs_carry_samples_and_labels_exactly_within_their_limits(samples, labels, room, most):
-    values, targets, found = runs.narrowed(samples), 2 * (labels.ndim - 1), []
+    values, targets, found = runs.to_smallest_type(samples), 2 * (labels.ndim - 1), []
     for count, payload in runs.pack(values, labels, room, most):
         piece = runs.unpack(payload, values.itemsize, 2, targets)
         assert len(payload) <= room and count == sum(len(run.values) for run in piece) <= most

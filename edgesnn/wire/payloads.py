@@ -15,7 +15,7 @@ FLASH_UNIT = 32  # flash is programmed in multiples of this
 LEARN = ("none", "readout", "all")
 MARKS = (False, True, None)
 
-OPEN = struct.Struct("<BBB")  # index into LEARN, index into MARKS, whether from the pretrained
+OPEN = struct.Struct("<BBB")  # index into LEARN, index into MARKS, 1 to start pretrained
 LATE_LABEL = struct.Struct("<HII")  # class, and how many samples ago it begins and ends
 PULL = struct.Struct("<IH")  # offset, length
 U16, U32 = struct.Struct("<H"), struct.Struct("<I")
@@ -32,7 +32,7 @@ class Identity(NamedTuple):
     channels: int
     width: int
     hop: int
-    slots: int
+    capacity: int  # outputs and spare classes
     sample_type: int
     regression: bool
     look_back_frames: int
@@ -49,7 +49,7 @@ class Statistics(NamedTuple):
     replays_due: int
     damaged: int
     repeated: int
-    extras: tuple[int, ...] = ()  # the firmware's own
+    extras: tuple[int, ...] = ()  # further counters, defined by the firmware
 
     @staticmethod
     def unpack(payload: bytes) -> Statistics:
@@ -64,7 +64,7 @@ class Refusal(IntEnum):
     OUT_OF_ORDER = 4
     NO_SUCH_CLASS = 5
     FLASH_FAILED = 6
-    UNFIT_STATE = 7
+    INVALID_STATE = 7
 
 
 def decision_record(outputs: Outputs) -> np.dtype:

@@ -8,7 +8,7 @@ import serial
 from boards import running, saying
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.link.port import TICK_S, Port
+from edgesnn.wire.port import POLL_S, Port
 
 
 def test_a_port_is_opened_exclusively(tmp_path):
@@ -35,13 +35,13 @@ def test_waiting_blocks_rather_than_spins(tmp_path, script):
         while time.monotonic() - started < 0.7:
             assert port.read() == b""
             reads += 1
-    assert reads <= 0.7 / TICK_S + 3
+    assert reads <= 0.7 / POLL_S + 3
 
 
 def test_a_port_that_is_unplugged_is_found_again(tmp_path):
     script, heard = saying(b"before ", None, b"after"), b""
     with running(script, tmp_path / "port") as path, contextlib.closing(Port(path)) as port:
-        while len(heard) < 12 and port.gone_for < 5:
+        while len(heard) < 12 and port.unplugged_for < 5:
             heard += port.read()
         assert (heard, port.unplugged) == (b"before after", 1)
         with pytest.raises(serial.SerialException, match="lock"):

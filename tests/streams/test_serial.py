@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.link.packets import Kind, Message
 from edgesnn.streams import Chunk, LateLabel, ReadOptions, Stream, open_stream
 from edgesnn.streams.serial_lines import row_in
 from edgesnn.streams.serial_sender import Sender
+from edgesnn.wire.packets import Kind, Message
 from firmware_sim.faults import BANNER
 
 X = np.arange(120, dtype=np.float32).reshape(60, 2)
@@ -47,7 +47,7 @@ def joined(stream):
 @pytest.fixture
 def listen(tmp_path, monkeypatch):
     def listen(*pieces, **options):
-        monkeypatch.setattr("edgesnn.link.port.PATIENCE_S", 0.8 if None in pieces else 0.01)
+        monkeypatch.setattr("edgesnn.wire.port.TIMEOUT_S", 0.8 if None in pieces else 0.01)
         with running(saying(*pieces), tmp_path / "port") as port:
             return joined(open_stream(f"serial:{port}", ReadOptions(**options)))
 

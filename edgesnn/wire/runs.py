@@ -11,8 +11,8 @@ import numpy as np
 
 NO_LABEL, INFER_ONLY = -1, -2
 SAMPLE_TYPES: dict[int, np.dtype] = {1: np.dtype("i1"), 2: np.dtype("<i2"), 4: np.dtype("<f4")}
-_HEAD = struct.Struct("<Hh")  # count, label
-_LONGEST = 0xFFFF
+_HEADER = struct.Struct("<Hh")  # count, label
+_MAX_COUNT = 0xFFFF
 
 
 class Run(NamedTuple):
@@ -32,7 +32,7 @@ def sample_type(dtype: str) -> int:
     return {"int8": 1, "int16": 2}.get(dtype, 4)
 
 
-def narrowed(samples: np.ndarray) -> np.ndarray:
+def to_smallest_type(samples: np.ndarray) -> np.ndarray:
     """The same numbers in the smallest sample type that holds them exactly."""
     with np.errstate(invalid="ignore"):
         for size in (1, 2):
@@ -42,36 +42,36 @@ def narrowed(samples: np.ndarray) -> np.ndarray:
 
 
 def pack(
-    values: np.ndarray, labels: np.ndarray | None, room: int, most: int = _LONGEST
+    values: np.ndarray, labels: np.ndarray | None, max_bytes: int, max_samples: int = _MAX_COUNT
 ) -> Iterator[tuple[int, bytes]]:
-    """Cuts `values` into payloads of at most `room` bytes and `most` samples, each with its count.
+    """Splits `values` into payloads within both limits. Yields (sample count, payload).
 
     `labels` is [time] classes, [time, targets], or None to infer only.
     """
-    size, most = values.shape[1] * values.itemsize, min(most, _LONGEST)
+    size, max_samples = values.shape[1] * values.itemsize, min(max_samples, _MAX_COUNT)
     payload, count = bytearray(), 0
-    for rest, label, targets in _runs(values, labels):
-        after_head = b"" if targets is None else targets.tobytes()
+    for rest, label, targets in _split_by_label(values, labels):
+        target_bytes = b"" if targets is None else targets.tobytes()
         while len(rest):
-            space = room - len(payload) - _HEAD.size - len(after_head)
-            if (taken := min(len(rest), most - count, space // size)) > 0:
-                payload += _HEAD.pack(taken, label) + after_head + rest[:taken].tobytes()
+            space = max_bytes - len(payload) - _HEADER.size - len(target_bytes)
+            if (taken := min(len(rest), max_samples - count, space // size)) > 0:
+                payload += _HEADER.pack(taken, label) + target_bytes + rest[:taken].tobytes()
                 rest, count = rest[taken:], count + taken
             elif count:
                 yield count, bytes(payload)
                 payload, count = bytearray(), 0
             else:
-                raise ValueError(f"a sample and its label take more than a message's {room} bytes")
+                raise ValueError(f"a sample and its label take more than {max_bytes} bytes")
     if count:
         yield count, bytes(payload)
 
 
-def _runs(values: np.ndarray, labels: np.ndarray | None) -> Iterator[Run]:
+def _split_by_label(values: np.ndarray, labels: np.ndarray | None) -> Iterator[Run]:
     if labels is None or not len(values):
         yield Run(values, INFER_ONLY)
         return
     rows = np.ascontiguousarray(labels, "<f4").reshape(len(values), -1)
-    bits = rows.view(np.uint32)  # in which a NaN equals itself
+    bits = rows.view(np.uint32)  # so that NaN compares equal to NaN
     changes = np.flatnonzero((bits[1:] != bits[:-1]).any(1)) + 1
     for start, stop in pairwise([0, *changes.tolist(), len(values)]):
         if labels.ndim == 1:
@@ -86,18 +86,18 @@ def unpack(payload: bytes, size: int, width: int, targets: int) -> list[Run]:
     """`size` is the sample type, and `targets` is 0 for classes. Raises ValueError if malformed."""
     if size not in SAMPLE_TYPES:
         raise ValueError(f"{size} is not a sample type")
-    runs, at = [], 0
-    while at < len(payload):
-        if len(payload) - at < _HEAD.size:
+    runs, offset = [], 0
+    while offset < len(payload):
+        if len(payload) - offset < _HEADER.size:
             raise ValueError("a run is cut short")
-        count, label = _HEAD.unpack_from(payload, at)
+        count, label = _HEADER.unpack_from(payload, offset)
         if count == 0 or label < INFER_ONLY or (targets and label > 0):
             raise ValueError(f"a run has {count} samples and the label {label}")
-        at, row = at + _HEAD.size, None
+        offset, row = offset + _HEADER.size, None
         if targets and label == 0:
-            row = np.frombuffer(payload, "<f4", targets, at)
-            at += row.nbytes
-        values = np.frombuffer(payload, SAMPLE_TYPES[size], count * width, at)
-        at += values.nbytes
+            row = np.frombuffer(payload, "<f4", targets, offset)
+            offset += row.nbytes
+        values = np.frombuffer(payload, SAMPLE_TYPES[size], count * width, offset)
+        offset += values.nbytes
         runs.append(Run(values.reshape(count, width), label, row))
     return runs

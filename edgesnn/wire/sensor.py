@@ -6,8 +6,8 @@ import math
 import struct
 from typing import NamedTuple
 
-from edgesnn.link.packets import LARGEST_MESSAGE
-from edgesnn.link.runs import SAMPLE_TYPES
+from edgesnn.wire.packets import LARGEST_MESSAGE
+from edgesnn.wire.runs import SAMPLE_TYPES
 
 READINGS = struct.Struct("<I?B")  # the first sample's number, whether a recording ends, sample type
 SAMPLE_NUMBERS = 1 << 32
@@ -38,12 +38,12 @@ class Description(NamedTuple):
     def unpack(payload: bytes) -> Description:
         """Raises ValueError or struct.error if it is malformed."""
         channels, sample_type, flags, rate = _DESCRIPTION.unpack_from(payload)
-        *names, unended = payload[_DESCRIPTION.size :].decode().split("\0")
+        *names, trailing = payload[_DESCRIPTION.size :].decode().split("\0")
         named = channels if flags & _NAMED else 0
         if not channels or sample_type not in SAMPLE_TYPES or not 0 <= rate < math.inf:
             raise ValueError(f"it has {channels} channels of type {sample_type} at {rate:g} Hz")
         outputs = tuple(names[named:])
-        if unended or len(names) < named or len(set(outputs)) < len(outputs):
+        if trailing or len(names) < named or len(set(outputs)) < len(outputs):
             raise ValueError("names are missing or repeated")
         return Description(
             channels,
@@ -55,6 +55,6 @@ class Description(NamedTuple):
             *(((), outputs) if flags & _REGRESSION else (outputs, ())),
         )
 
-    def continues(self, earlier: Description) -> bool:
-        """Whether it differs from an earlier one only by further classes."""
+    def extends(self, earlier: Description) -> bool:
+        """Whether it differs from an earlier one at most by added classes."""
         return self._replace(class_names=self.class_names[: len(earlier.class_names)]) == earlier

@@ -1,0 +1,1 @@
+"""The wire format of docs/protocol.md, and the serial port that carries it."""
