@@ -10,8 +10,8 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.streams import Chunk, Stream
-from edgesnn.streams.chunks import part
-from edgesnn.streams.serial_sender import Sender
+from edgesnn.streams.serial.sender import Sender
+from edgesnn.streams.stream import slice_chunk
 from firmware_sim.faults import BANNER, OFF_S, Faults, Noise
 from firmware_sim.terminal import Terminal
 
@@ -69,7 +69,7 @@ class SimulatedSensor:
             for start in range(0, length, batch_length):
                 stop = min(start + batch_length, length)
                 late = chunk.late_labels if stop == length else ()
-                yield replace(part(chunk, start, stop), late_labels=late)
+                yield replace(slice_chunk(chunk, start, stop), late_labels=late)
 
     def _text(self, chunk: Chunk, number: int) -> Iterator[bytes]:
         if number == 1 and self._stream.channel_names:

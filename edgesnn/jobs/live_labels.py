@@ -21,8 +21,8 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.playback import Playback, Watcher
 from edgesnn.runtime.inputs import class_index
-from edgesnn.streams.problems import Unreadable
-from edgesnn.streams.text import Line, is_data, label_in, number_in
+from edgesnn.streams.errors import ReadError
+from edgesnn.streams.text.lines import Line, is_data, parse_label, parse_number
 
 _LONGEST_LINE = 4096  # bytes; a pipe delivers this many in one piece
 _MOST_BYTES_A_TICK = 65_536
@@ -62,7 +62,7 @@ class LiveLabels(Watcher):
             self._lines += 1
             try:
                 _obey(Line(self._lines, text.decode("utf-8-sig", "replace").strip()), playback)
-            except (EdgeSNNError, Unreadable) as problem:  # a typo must not stop a device
+            except (EdgeSNNError, ReadError) as problem:  # a typo must not stop a device
                 playback.told = None  # the sender meant the earlier label to end
                 playback.note(f"{self._name}: line {self._lines} is ignored: {problem}")
 
@@ -78,18 +78,18 @@ def _obey(line: Line, playback: Playback) -> None:
         return
     name, *times = cells
     if not times:
-        label = None if name == "-" else label_in(name)
+        label = None if name == "-" else parse_label(name)
         playback.told = np.array(class_index(label, names), np.int32) if label else None
         return
-    begins, ends = map(number_in, [*times, "0"][:2])
+    begins, ends = map(parse_number, [*times, "0"][:2])
     if len(times) > 2 or begins is None or ends is None or not 0 <= ends < begins:
         raise EdgeSNNError("Write LABEL, or LABEL,SECONDS, or LABEL,FROM,UNTIL in seconds ago.")
-    playback.label_past(class_index(label_in(name) or name, names), begins, ends)
+    playback.label_past(class_index(parse_label(name) or name, names), begins, ends)
 
 
 def _targets(cells: list[str], names: tuple[str, ...]) -> np.ndarray:
     """An empty cell is no reading."""
-    values = [number_in(cell or "nan") for cell in cells + [""] * (len(names) - len(cells))]
+    values = [parse_number(cell or "nan") for cell in cells + [""] * (len(names) - len(cells))]
     if len(values) > len(names) or None in values:
         raise EdgeSNNError(f"Write a number, or nothing, for each of {', '.join(names)}.")
     with np.errstate(over="ignore"):

@@ -16,9 +16,9 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.streams import Chunk, ReadOptions, Stream, open_stream
-from edgesnn.streams.chunks import part
-from edgesnn.streams.formats import RECORDED
-from edgesnn.streams.serial_sender import Sender
+from edgesnn.streams.formats import RECORDING_MAGIC
+from edgesnn.streams.serial.sender import Sender
+from edgesnn.streams.stream import slice_chunk
 
 _SYNC_EVERY_S = 5.0  # the most that a power cut costs
 
@@ -38,7 +38,7 @@ def record(
         if (first := next(chunks, None)) is None:
             raise EdgeSNNError(f"{stream.name}: no sample came, so nothing is saved.")
         with out.open("xb") as file:
-            file.write(RECORDED)
+            file.write(RECORDING_MAGIC)
             synced = time.monotonic()
             for chunk in chain([first], chunks):
                 file.writelines(sender.packets(chunk))
@@ -59,7 +59,7 @@ def _limited(chunks: Iterator[Chunk], stream: Stream, seconds: float | None) -> 
     deadline = time.monotonic() + seconds if seconds and not stream.rate_hz else np.inf
     for chunk in chunks:
         if len(chunk.samples) > left:
-            chunk = replace(part(chunk, 0, int(left)), late_labels=())
+            chunk = replace(slice_chunk(chunk, 0, int(left)), late_labels=())
         yield chunk
         left -= len(chunk.samples)
         if left <= 0 or time.monotonic() >= deadline:

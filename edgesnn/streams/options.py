@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.streams.limits import MAX_CHANNELS, MAX_SIDE
+from edgesnn.streams.formats import FORMATS
+from edgesnn.streams.stream import MAX_CHANNELS, MAX_SIDE
 
-FORMATS = ("bin", "csv", "npy", "npz", "wav", "json", "image", "aedat4", "prophesee", "nmnist")
 LABEL_SOURCES = ("folder", "file", "none")
 DTYPES = (
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -33,14 +33,14 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a source cannot say for itself. A column is given by name, or by number from 1."""
+    """Settings that a source does not contain. A column is given by name, or by number from 1."""
 
     rate_hz: float | None = None
     channels: int | None = None  # of raw binary
     dtype: str | None = None  # of raw binary; one of DTYPES
     labels: str | Path | None = None  # a label table, which replaces the source's own labels
     missing: float | None = None  # the value that stands for a gap
-    format: str | None = None  # one of FORMATS, where the file's extension does not tell
+    format: str | None = None  # one of FORMATS, where the file's extension does not show it
     columns: tuple[str, ...] | None = None  # a table's channels, in order
     time_column: str | None = None
     label_column: str | None = None
@@ -48,9 +48,9 @@ class ReadOptions:
     target_columns: tuple[str, ...] | None = None  # a regression's targets
     labels_from: str | None = None  # which name labels each of many files; one of LABEL_SOURCES
     hindsight: bool | None = None  # treat late labels as known all along, to train or to score
-    sensor: str | None = None  # "events" or "image" tells which files are meant, and how
+    sensor: str | None = None  # "events" or "image" selects the files, and how they are read
     frame_size: Size | None = None  # to scale pictures and events to, where no model gives one
-    sensor_size: Size | None = None  # of an event camera whose file does not say
+    sensor_size: Size | None = None  # of an event camera whose file does not state it
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < math.inf:
@@ -73,7 +73,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model was trained on."""
+    """The signal that a model was trained on, which a stream must match."""
 
     channels: int
     dtype: str

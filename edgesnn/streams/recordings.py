@@ -33,16 +33,16 @@ class Recordings:
     marks_recordings: bool = False  # if not, each "recording" is an unbroken log
     notes: tuple[str, ...] = ()
     shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
-    sensor: str | None = None  # "events" or "image", if the format tells
+    sensor: str | None = None  # "events" or "image", if the format implies it
 
 
 def read_recordings(
     sources: Sequence[str | Path] | str | Path, options: ReadOptions = DEFAULTS
 ) -> Recordings:
-    """Read files and folders whole. They must agree in channels and rate; classes are merged."""
+    """Reads files and folders whole. They must agree in channels and rate; classes are merged."""
     paths = [Path(sources)] if isinstance(sources, str | Path) else list(map(Path, sources))
     stream = open_sources(paths, replace(options, hindsight=True), None)
-    recordings = list(_recordings(stream.chunks))
+    recordings = list(_split_recordings(stream.chunks))
     if not recordings:
         raise EdgeSNNError(f"{stream.name}: holds no samples. Check that the recording was saved.")
     return Recordings(
@@ -53,14 +53,14 @@ def read_recordings(
         stream.dtype,
         stream.channel_names,
         stream.marks_recordings,
-        (*stream.notes, *_notes_on_look_alikes(stream.class_names)),
+        (*stream.notes, *_notes_on_similar_names(stream.class_names)),
         stream.shape,
         stream.sensor,
     )
 
 
-def _notes_on_look_alikes(class_names: list[str]) -> Iterator[str]:
-    """Such names are not merged, since "a" and "A" may well be two gestures."""
+def _notes_on_similar_names(class_names: list[str]) -> Iterator[str]:
+    """Such names are not merged, since "a" and "A" may be two gestures."""
     first_spelling: dict[str, str] = {}
     for name in class_names:
         other = first_spelling.setdefault(name.casefold().strip("."), name)
@@ -68,18 +68,18 @@ def _notes_on_look_alikes(class_names: list[str]) -> Iterator[str]:
             yield f"{other!r} and {name!r} are two classes. If they are one, spell them alike."
 
 
-def _recordings(chunks: Iterator[Chunk]) -> Iterator[Recording]:
-    held: list[Chunk] = []
+def _split_recordings(chunks: Iterator[Chunk]) -> Iterator[Recording]:
+    pending: list[Chunk] = []
     for chunk in chunks:
-        if held and (held[-1].ends_recording or held[-1].subject != chunk.subject):
-            yield _concatenated(held)
-            held = []
-        held.append(chunk)
-    if held:
-        yield _concatenated(held)
+        if pending and (pending[-1].ends_recording or pending[-1].subject != chunk.subject):
+            yield _concatenate(pending)
+            pending = []
+        pending.append(chunk)
+    if pending:
+        yield _concatenate(pending)
 
 
-def _concatenated(chunks: list[Chunk]) -> Recording:
+def _concatenate(chunks: list[Chunk]) -> Recording:
     labels = [chunk.labels for chunk in chunks if chunk.labels is not None]
     samples = np.concatenate([chunk.samples for chunk in chunks])
     return Recording(samples, np.concatenate(labels) if labels else None, chunks[0].subject)

@@ -1,16 +1,27 @@
-"""What every source becomes: a description, and chunks of samples with their labels."""
+"""Every source becomes a `Stream`: a description, and chunks of samples with their labels."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from edgesnn.streams.errors import ReadError
+
+# These bound a reader's memory, whatever a file claims. docs/data.md lists them.
+CHUNK_VALUES = 65_536
+MAX_CHANNELS = CHUNK_VALUES  # so that a chunk always holds a whole sample
+MAX_SIDE = 16_384  # pixels of a sensor or a frame
+MAX_CLASSES = 4096
+MAX_LINE_CHARS = 2**20
+MAX_LABEL_ROWS = 100_000
+MAX_WHOLE_BYTES = 16 * 2**20  # for what is read at once: a JSON file, an .npz's small arrays
 
 
 @dataclass(frozen=True)
 class LateLabel:
-    """A label that became known after its samples had gone by."""
+    """A label that became known after its samples were read."""
 
     begins: int  # samples before the end of the chunk that carries it
     ends: int  # likewise; 0 reaches up to the latest sample
@@ -45,8 +56,73 @@ class Stream:
     target_names: tuple[str, ...] = ()  # a regression's targets
     marks_recordings: bool = False  # if so, each recording's last chunk has `ends_recording`
     notes: list[str] = field(default_factory=list)  # for the user; complete after the last chunk
-    has_labels: bool = False  # its chunks carry `labels`, even if no class has been met yet
-    live: bool = False  # a pipe or a device: it may fall silent, and cannot be read again
+    has_labels: bool = False  # its chunks carry `labels`, even if no class has appeared yet
+    live: bool = False  # a pipe or a device: it may pause, and cannot be read again
     shape: tuple[int, ...] | None = None  # of one sample before it was flattened, unless it is flat
     rough_length: int | None = None  # an estimate, where `length` is not known
-    sensor: str | None = None  # "events" or "image", if the format tells
+    sensor: str | None = None  # "events" or "image", if the format implies it
+
+
+def samples_per_chunk(channels: int) -> int:
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise ReadError(
+            f"has {channels} values a sample, and 1 to {MAX_CHANNELS} can be read. "
+            "Time must be the first axis."
+        )
+    return CHUNK_VALUES // channels
+
+
+def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 1) -> np.ndarray:
+    """A float32 copy in which every kind of gap is NaN: `missing`, infinity and overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = np.array(values, dtype=np.float32, order="C")
+        if scale != 1:
+            floats *= scale
+        if not (isinstance(values, np.ndarray) and values.dtype.kind in "biu"):
+            floats[np.isinf(floats)] = np.nan
+        if missing is not None:
+            floats[floats == np.float32(missing)] = np.nan
+    return floats
+
+
+def slice_chunk(chunk: Chunk, start: int, stop: int) -> Chunk:
+    """Samples `start` to `stop` of a chunk, with their labels and times."""
+    return replace(
+        chunk,
+        samples=chunk.samples[start:stop],
+        labels=None if chunk.labels is None else chunk.labels[start:stop],
+        times=None if chunk.times is None else chunk.times[start:stop],
+        ends_recording=chunk.ends_recording and stop == len(chunk.samples),
+    )
+
+
+def mark_recording_end(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """The same chunks, with `ends_recording` set on the last."""
+    current = next(chunks, None)
+    while current is not None:
+        upcoming = next(chunks, None)
+        yield replace(current, ends_recording=True) if upcoming is None else current
+        current = upcoming
+
+
+class ClassIndex:
+    """Numbers class names in the order in which they first appear."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str | None, int] = {None: -1}
+
+    def number(self, name: str | None) -> int:
+        if name is not None and name not in self._numbers:
+            check_class_count(len(self.names) + 1)
+            self._numbers[name] = len(self.names)
+            self.names.append(name)
+        return self._numbers[name]
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ReadError(
+            f"has more than {MAX_CLASSES} classes. "
+            "Check that its labels are classes, not measurements or serial numbers."
+        )

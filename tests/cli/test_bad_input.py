@@ -57,10 +57,10 @@ def test_one_message_and_no_file_is_touched(lesson, folder, arguments, cause):
     assert files() == before
 
 
-def test_a_torn_sample_is_reported_and_the_rest_is_used(lesson):
+def test_an_incomplete_sample_is_reported_and_the_rest_is_used(lesson):
     Path("sensor.bin").write_bytes(Path("sensor.bin").read_bytes()[:-5])
     result = edgesnn("adapt", *lesson)
-    assert result.stderr.count("torn") == 1 and "299 samples" in result.stdout
+    assert result.stderr.count("incomplete") == 1 and "299 samples" in result.stdout
 
 
 def test_gaps_are_counted_and_never_reach_the_weights(lesson):

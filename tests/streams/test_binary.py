@@ -21,11 +21,11 @@ def samples_of(stream):
     return np.concatenate([chunk.samples for chunk in stream.chunks])
 
 
-def test_raw_takes_its_layout_from_the_model_and_reports_a_torn_sample(write):
+def test_raw_takes_its_layout_from_the_model_and_reports_an_incomplete_sample(write):
     stream = open_stream(write("sensor.bin", X.tobytes() + b"\1\2\3"), expected=MODEL)
     assert (stream.rate_hz, stream.length, stream.class_names) == (50, len(X), [])
     assert_array_equal(samples_of(stream), X)
-    assert "torn (3 of 6 bytes)" in stream.notes[0]
+    assert "incomplete (3 of 6 bytes)" in stream.notes[0]
 
 
 def test_every_kind_of_gap_becomes_nan(write):

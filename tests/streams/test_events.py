@@ -189,7 +189,7 @@ def test_a_damaged_time_in_an_uncompressed_aedat_file_is_refused(tmp_path):
     assert_array_equal(frames_of(open_stream(path)), counted(events))
     times = (struct.pack("<q", events[150][0] + damage) for damage in (0, 2**24))
     path.write_bytes(path.read_bytes().replace(*times))
-    with pytest.raises(EdgeSNNError, match="leap and then stand still"):
+    with pytest.raises(EdgeSNNError, match="jump and then stop advancing"):
         open_stream(path)
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.streams import Chunk, LateLabel, ReadOptions, Stream, open_stream
-from edgesnn.streams.serial_lines import row_in
-from edgesnn.streams.serial_sender import Sender
+from edgesnn.streams.serial.lines import parse_row
+from edgesnn.streams.serial.sender import Sender
 from edgesnn.wire.packets import Kind, Message
 from firmware_sim.faults import BANNER
 
@@ -40,7 +40,7 @@ def joined(stream):
     stream.late = [late for chunk in chunks for late in chunk.late_labels]
     stream.x = np.concatenate([chunk.samples for chunk in chunks])
     stream.y = np.concatenate([chunk.labels for chunk in chunks]).tolist()
-    stream.said = " ".join(stream.notes)
+    stream.note_text = " ".join(stream.notes)
     return stream
 
 
@@ -76,14 +76,14 @@ def test_what_is_lost_while_unplugged_becomes_gaps_and_is_counted(listen):
     packets = packets_of()
     stream = listen(*packets[:2], packets[2][:20], None, BANNER, *packets[4:])
     np.testing.assert_array_equal(stream.x, np.where((X >= 20) & (X < 60), np.nan, X))
-    assert "unplugged" in stream.said and "samples, which became gaps: 20" in stream.said
+    assert "unplugged" in stream.note_text and "samples, which became gaps: 20" in stream.note_text
 
 
 def test_a_sensor_that_restarts_goes_on_and_one_that_stays_away_ends_the_stream(listen):
     packets = packets_of()
     stream = listen(*packets[:3], *packets[:2])
     np.testing.assert_array_equal(stream.x, np.vstack([X[:20], X[:10]]))
-    assert "restarts of the sensor: 1" in stream.said and "did not return" in stream.said
+    assert "restarts of the sensor: 1" in stream.note_text and "did not return" in stream.note_text
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_lines_are_read_in_the_usual_styles_after_a_banner(listen, header, line,
     assert stream.channel_names == names and set(stream.y) == {-1}
 
 
-def test_lines_survive_a_torn_start_damage_and_chatter(listen):
+def test_lines_survive_a_partial_first_line_damage_and_log_messages(listen):
     stream = listen(
         b".5,1\n" + b"1,2\n" * 5 + b"3,4,walk\n3,4,walk\n3,4,wlk\n3,\xff4\n3,4,5\nLow battery\n",
         b"ovf,nan,walk\n7,8",
@@ -113,7 +113,7 @@ def test_lines_survive_a_torn_start_damage_and_chatter(listen):
     wanted = [[1, 2]] * 5 + [[3, 4]] * 3 + [[np.nan] * 2] * 4 + [[9, 9]]
     np.testing.assert_array_equal(stream.x, wanted)
     assert (stream.y, stream.class_names) == ([-1] * 5 + [0, 0, -1, -1, -1, 0, -1, -1], ["walk"])
-    assert "became gaps: 3" in stream.said and "skipped: 1" in stream.said
+    assert "became gaps: 3" in stream.note_text and "skipped: 1" in stream.note_text
 
 
 def test_a_time_column_gives_the_rate_and_a_label_column_the_classes(listen):
@@ -130,7 +130,7 @@ def test_a_port_that_says_nothing_readable_is_named_with_its_baud_rate(listen):
 
 @given(st.text(max_size=30) | st.from_regex(r"[-+.,;:\d\te ]{1,20}", fullmatch=True))
 def test_a_line_is_numbers_or_is_not_a_row(line):
-    if row := row_in(line):
+    if row := parse_row(line):
         assert [float(cell.lower().replace("ovf", "nan")) for cell in row.cells]
 
 
@@ -139,7 +139,7 @@ def test_late_labels_are_kept_late_or_with_hindsight_are_put_in_place(recorded):
     assert recorded(packets).late == [LateLabel(15, 5, 1)]
     assert recorded(packets, hindsight=True).y == [*Y[:25], *[1] * 10, *Y[35:]]
     misplaced = recorded(packets[:4] + packets[5:])
-    assert not misplaced.late and "could not be placed: 1" in misplaced.said
+    assert not misplaced.late and "could not be placed: 1" in misplaced.note_text
 
 
 def test_damage_at_any_byte_of_a_recording_costs_at_most_a_packet_and_keeps_time(recorded):
@@ -155,7 +155,7 @@ def test_a_recording_that_was_cut_short_gives_what_it_holds(recorded):
     packets = packets_of()
     stream = recorded([*packets[:4], packets[4][:15]])
     np.testing.assert_array_equal(stream.x, X[:30])
-    assert "cut short" in stream.said
+    assert "cut short" in stream.note_text
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ SAVED_AS = {
     "repeated header": TABLE.replace(ROWS[9], ROWS[9] + HEADER),
     "row numbers": "," + HEADER + "".join(f"{i},{row}" for i, row in enumerate(ROWS)),
     "text column": "device," + HEADER + "".join(f"my phone,{row}" for row in ROWS),
-    "torn last line": TABLE + "0.8,0.1",
+    "incomplete last line": TABLE + "0.8,0.1",
 }
 
 
@@ -78,7 +78,7 @@ def test_an_air_quality_log_with_gaps_and_a_target(write):
     assert read.notes == ("Channels: S1, T. Targets: CO(GT). Time: Time. Left out: Date.",)
 
 
-def test_regular_blank_lines_part_gestures_across_reads(write):
+def test_regular_blank_lines_separate_gestures_across_reads(write):
     text = "aX,aY\r\n" + ("0.125,-1.5\r\n" * 119 + "\r\n") * 90
     read = read_recordings(write("punch.csv", text))
     assert read.marks_recordings

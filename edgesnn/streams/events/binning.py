@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgesnn.streams.chunks import ending_a_recording, samples_per_chunk
+from edgesnn.streams.errors import ReadError, damaged_file
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.problems import Unreadable, damaged
-from edgesnn.streams.stream import Chunk, Stream
+from edgesnn.streams.stream import Chunk, Stream, mark_recording_end, samples_per_chunk
 
 DEFAULT_RATE_HZ = 100.0
 LONGEST_DEFAULT_SIDE = 40  # keeps N-MNIST's 34 pixels, and makes the usual 32 of 128
@@ -28,7 +27,7 @@ class Events(NamedTuple):
     polarity: np.ndarray  # positive where the pixel grew brighter
 
 
-def stream_of(
+def bin_events(
     recordings: Callable[[], Iterable[Iterable[Events]]],
     sensor: Size | None,
     options: ReadOptions,
@@ -42,22 +41,22 @@ def stream_of(
     """
     rate_hz = options.rate_hz or (expected and expected.rate_hz) or DEFAULT_RATE_HZ
     if rate_hz > 1e6:
-        raise Unreadable("its times are whole microseconds. Give a --rate of at most 1000000.")
-    spans, reach = _survey(recordings())
+        raise ReadError("its times are whole microseconds. Give a --rate of at most 1000000.")
+    durations, extent = _scan(recordings())
     wanted = _frame_of(expected) or options.frame_size
     if sensor is None:
-        sensor = Size(*map(max, reach, wanted or reach))
-    elif not sensor.holds(reach):
-        raise Unreadable(
-            f"has events up to x={reach.width - 1}, y={reach.height - 1}, outside a sensor of "
+        sensor = Size(*map(max, extent, wanted or extent))
+    elif not sensor.holds(extent):
+        raise ReadError(
+            f"has events up to x={extent.width - 1}, y={extent.height - 1}, outside a sensor of "
             f"{sensor}. If it is not damaged, give the sensor's size with --sensor-size."
         )
     frame = wanted or _default_frame(sensor)
     shape = (2, frame.height, frame.width)
     if expected and expected.channels != math.prod(shape):
-        raise Unreadable("holds a camera's events, but the model takes no frames of events.")
+        raise ReadError("holds a camera's events, but the model takes no frames of events.")
     if not sensor.holds(frame):
-        raise Unreadable(
+        raise ReadError(
             f"its sensor has {sensor} pixels, too few for frames of {frame}. "
             "--sensor-size places its events in the corner of a larger one."
         )
@@ -65,8 +64,8 @@ def stream_of(
 
     def chunks() -> Iterator[Chunk]:
         for batches in recordings():
-            counted = _counted(_in_order(batches), sensor, frame, rate_hz, rows)
-            yield from ending_a_recording(counted) if marks_recordings else counted
+            counted = _count_events(_monotonic(batches), sensor, frame, rate_hz, rows)
+            yield from mark_recording_end(counted) if marks_recordings else counted
 
     scaled = f", scaled down from {sensor}" * (frame != sensor)
     return Stream(
@@ -75,7 +74,7 @@ def stream_of(
         math.prod(shape),
         "uint16",
         rate_hz,
-        length=int((_frame_numbers(spans, rate_hz) + 1).sum()),
+        length=int((_frame_numbers(durations, rate_hz) + 1).sum()),
         marks_recordings=marks_recordings,
         notes=[f"Events are counted in frames of {1000 / rate_hz:g} ms and {frame}{scaled}."],
         shape=shape,
@@ -95,23 +94,27 @@ def _default_frame(sensor: Size) -> Size:
     return Size(*(math.ceil(side / factor) for side in sensor))
 
 
-def _survey(recordings: Iterable[Iterable[Events]]) -> tuple[np.ndarray, Size]:
+def _scan(recordings: Iterable[Iterable[Events]]) -> tuple[np.ndarray, Size]:
     """Each recording's microseconds, and the smallest sensor that holds every event."""
-    spans, width, height = [], 0, 0
+    durations, width, height = [], 0, 0
     for batches in recordings:
-        span = 0
-        for t, x, y, _ in _in_order(batches):
+        duration = 0
+        for t, x, y, _ in _monotonic(batches):
             if min(x.min(), y.min()) < 0:
-                raise damaged("an event's x or y is negative")
-            span, width, height = t[-1], max(width, int(x.max()) + 1), max(height, int(y.max()) + 1)
-        spans.append(span)
+                raise damaged_file("an event's x or y is negative")
+            duration, width, height = (
+                t[-1],
+                max(width, int(x.max()) + 1),
+                max(height, int(y.max()) + 1),
+            )
+        durations.append(duration)
     if not width:
-        raise Unreadable("holds no events. Check that the recording was saved.")
-    return np.array(spans), Size(width, height)
+        raise ReadError("holds no events. Check that the recording was saved.")
+    return np.array(durations), Size(width, height)
 
 
-def _in_order(batches: Iterable[Events]) -> Iterator[Events]:
-    """The batches that are not empty, with times that count from the first event and never fall."""
+def _monotonic(batches: Iterable[Events]) -> Iterator[Events]:
+    """The non-empty batches, with times that start at zero and never decrease."""
     first, latest = None, 0
     for events in batches:
         if not len(events.t):
@@ -122,9 +125,9 @@ def _in_order(batches: Iterable[Events]) -> Iterator[Events]:
         if t[0] < latest or (t[1:] < t[:-1]).any():
             t, stamped = np.maximum(np.maximum.accumulate(t), latest), t
             if (stamped < t - MAX_DISORDER_US).any():
-                raise damaged("its events' times run backwards")
+                raise damaged_file("its events' times run backwards")
         if t[-1] - latest > MAX_SILENCE_US and np.diff(t, prepend=latest).max() > MAX_SILENCE_US:
-            raise damaged("its events' times jump by more than a day")
+            raise damaged_file("its events' times jump by more than a day")
         latest = t[-1]
         yield events._replace(t=t)
 
@@ -133,7 +136,7 @@ def _frame_numbers(t: np.ndarray, rate_hz: float) -> np.ndarray:
     return (t * float(rate_hz) / 1e6).astype(np.int64)
 
 
-def _counted(
+def _count_events(
     batches: Iterator[Events], sensor: Size, frame: Size, rate_hz: float, rows: int
 ) -> Iterator[Chunk]:
     """Chunks of `rows` frames, up to the frame that holds the last event."""

@@ -7,11 +7,10 @@ from io import BufferedReader
 
 import numpy as np
 
-from edgesnn.streams.events.binning import Events, stream_of
-from edgesnn.streams.limits import CHUNK_VALUES
+from edgesnn.streams.errors import ReadError
+from edgesnn.streams.events.binning import Events, bin_events
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.problems import Unreadable
-from edgesnn.streams.stream import Stream
+from edgesnn.streams.stream import CHUNK_VALUES, Stream
 
 SENSOR = Size(34, 34)
 # The low 24 bits of "rest" are a polarity and then the time. Its high bits overlap "y".
@@ -25,19 +24,19 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
         file.seek(0)
         while data := file.read(CHUNK_VALUES * EVENT.itemsize):
             if len(data) % EVENT.itemsize:
-                raise Unreadable("ends in the middle of an event, so it may be cut short.")
+                raise ReadError("ends in the middle of an event, so it may be cut short.")
             if not options.format and data.count(0) > len(data) * 2 / 3:
-                raise Unreadable("is mostly zeros, as frames of counts are.")
+                raise ReadError("is mostly zeros, as frames of counts are.")
             events = np.frombuffer(data, EVENT)
             rest = events["rest"]
             yield Events(rest & (2**23 - 1), events["x"], events["y"], rest & 2**23)
 
     try:
         sensor = options.sensor_size or SENSOR
-        return stream_of(lambda: [batches()], sensor, options, expected, marks_recordings=True)
-    except Unreadable as problem:
+        return bin_events(lambda: [batches()], sensor, options, expected, marks_recordings=True)
+    except ReadError as problem:
         if options.format:
             raise
-        raise Unreadable(
+        raise ReadError(
             f"{problem} It was read as N-MNIST's events; for raw samples, give --format bin."
         ) from None

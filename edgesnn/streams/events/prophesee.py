@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from faery.extension import dat, evt
 
-from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, stream_of
-from edgesnn.streams.events.native import decoding_natively, stated_size
-from edgesnn.streams.limits import CHUNK_VALUES
+from edgesnn.streams.errors import ReadError, damaged_file
+from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, bin_events
+from edgesnn.streams.events.faery_support import faery_errors, stated_size
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.problems import Unreadable, damaged
-from edgesnn.streams.stream import Stream
+from edgesnn.streams.stream import CHUNK_VALUES, Stream
 
 _HEADER = re.compile(rb"(?:%[\t -~]*\r?\n)*")
 _IS_RAW = re.compile(r"^% (evt|format) ", re.MULTILINE)
@@ -33,7 +32,7 @@ class _Clock(NamedTuple):
     bits: int  # the low bits of a word that hold the time
     mark: int | None  # the high bits of such a word; None if every word has a time
     tick_us: int
-    leeway: int  # ticks by which it may step back
+    tolerance: int  # ticks by which it may step back
 
 
 _DAT_CLOCK = _Clock("<u8", 32, None, 1, MAX_DISORDER_US)
@@ -45,22 +44,20 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     header = found[0].decode() if found else ""
     is_raw = bool(_IS_RAW.search(header))
     if not is_raw and not _IS_DAT.search(header):
-        raise Unreadable(
+        raise ReadError(
             "has no Prophesee header that names its encoding. For raw samples, give --format bin."
         )
 
-    def opened() -> Any:
+    def open_decoder() -> Any:
         return (evt if is_raw else dat).Decoder(file.name, _UNSTATED, None if is_raw else "dat2")
 
-    with decoding_natively(), opened() as decoder:
+    with faery_errors(), open_decoder() as decoder:
         version, dimensions = decoder.version, decoder.dimensions
     if is_raw and version not in _RAW_CLOCKS:
-        raise Unreadable(f"is {version.upper()}, and EVT2 and EVT3 can be read. Convert it to DAT.")
+        raise ReadError(f"is {version.upper()}, and EVT2 and EVT3 can be read. Convert it to DAT.")
     if dimensions is None:
-        raise Unreadable("holds triggers, and no pixel's events. Give the file that ends in _cd.")
-    file.seek(
-        len(header) if is_raw else len(header) + 2
-    )  # DAT then gives its events' type and size
+        raise ReadError("holds triggers, and no pixel's events. Give the file that ends in _cd.")
+    file.seek(len(header) + (0 if is_raw else 2))  # DAT has two bytes of event type and size
     clock = _RAW_CLOCKS[version] if is_raw else _DAT_CLOCK
     # Events that come before RAW's first coarse time have none, and faery puts them at tick 0.
     earliest_us = clock.tick_us if _first_tick(file, clock) else 0
@@ -70,7 +67,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
         sensor = stated_size(dimensions, options)
 
     def batches() -> Iterator[Events]:
-        with decoding_natively(), opened() as decoder:
+        with faery_errors(), open_decoder() as decoder:
             for packet in decoder:
                 if not is_raw:
                     yield Events(packet["t"], packet["x"], packet["y"], packet["payload"])
@@ -78,7 +75,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
                     events = events[np.searchsorted(events["t"], np.uint64(earliest_us)) :]
                     yield Events(events["t"], events["x"], events["y"], events["on"])
 
-    return stream_of(lambda: [batches()], sensor, options, expected)
+    return bin_events(lambda: [batches()], sensor, options, expected)
 
 
 def _named_sensor(header: str, is_raw: bool) -> Size:
@@ -86,23 +83,23 @@ def _named_sensor(header: str, is_raw: bool) -> Size:
         if re.search(names, header, re.IGNORECASE):
             return size
     if is_raw:
-        raise Unreadable("does not say how large its sensor is. Give --sensor-size WIDTHxHEIGHT.")
+        raise ReadError("does not say how large its sensor is. Give --sensor-size WIDTHxHEIGHT.")
     return _FIRST_SENSOR
 
 
 def _first_tick(file: BufferedReader, clock: _Clock) -> int:
-    """Checks every word, since faery passes over a torn one and hides a time that falls."""
+    """Checks every word, since faery ignores an incomplete one and hides a time that decreases."""
     word_bytes, period = np.dtype(clock.word).itemsize, 2**clock.bits
     first = latest = np.empty(0, np.int64)
     while data := file.read(CHUNK_VALUES * word_bytes):
         if len(data) % word_bytes:
-            raise damaged("it is cut short in the middle of an event")
+            raise damaged_file("it is cut short in the middle of an event")
         words = np.frombuffer(data, clock.word)
         if clock.mark is not None:
             words = words[words >> clock.bits == clock.mark]
         ticks = np.append(latest, words.astype(np.int64))
         steps_back = -np.diff(ticks) & (period - 1)
-        if ((steps_back > clock.leeway) & (steps_back <= period // 2)).any():
-            raise damaged("its events' times run backwards")
+        if ((steps_back > clock.tolerance) & (steps_back <= period // 2)).any():
+            raise damaged_file("its events' times run backwards")
         first, latest = first if len(first) else ticks[:1], ticks[-1:]
     return int(first[0]) & (period - 1) if len(first) else 0

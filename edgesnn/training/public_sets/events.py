@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from edgesnn.streams.errors import error_context
 from edgesnn.streams.events.binning import Events
-from edgesnn.streams.problems import blame
 from edgesnn.training.public_sets.files import cache_folder, members
 from edgesnn.training.public_sets.samples import Samples, Splits
 
@@ -107,9 +107,9 @@ def _fetched_objects() -> list[Path]:
 
 
 def _aedat4(name: PurePosixPath, content: bytes) -> Events:
-    from edgesnn.streams.events.aedat import events_of
+    from edgesnn.streams.events.aedat import read_events
 
     with tempfile.TemporaryDirectory() as folder:  # the decoder takes nothing but a path
         (path := Path(folder, "events")).write_bytes(content)
-        with path.open("rb") as file, blame(name):
-            return Events(*map(np.concatenate, zip(*events_of(file), strict=True)))
+        with path.open("rb") as file, error_context(name):
+            return Events(*map(np.concatenate, zip(*read_events(file), strict=True)))

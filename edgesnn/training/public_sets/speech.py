@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.streams import Recording, Recordings, read_recordings
-from edgesnn.streams.wav import FULL_SCALE
+from edgesnn.streams.binary.wav import FULL_SCALE
 from edgesnn.training.public_sets.files import downloaded, members
 
 ADDRESS = "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/tags/"

@@ -1,0 +1,1 @@
+"""Binary files of samples: raw, NumPy, WAV and images."""

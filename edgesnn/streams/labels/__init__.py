@@ -1,0 +1,1 @@
+"""Label tables, which label intervals of another source."""

@@ -1,0 +1,1 @@
+"""Text files of samples: tables and JSON."""
