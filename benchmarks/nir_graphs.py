@@ -12,9 +12,9 @@ import nir
 import numpy as np
 import snntorch
 import torch
-from people import print_table
 from PIL import Image
 from snntorch.export_nir import export_to_nir
+from tables import print_table
 from torch import nn
 
 from edgesnn import Runtime

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from people import print_table
+from tables import print_table
 
 from edgesnn.frontend import to_frames
 from edgesnn.training import public_sets

@@ -1,0 +1,1 @@
+"""The tasks of score.py, and the systems that it scores."""
