@@ -156,8 +156,8 @@ def read_beats(folder: Path, record: int) -> Iterator[Clip]:
 
     path = folder / str(record)
     ecg = wfdb.read_record(path, layout="uniform", kind="digital", channel_names=["MLII"])
-    high_pass = signal.butter(2, 0.5, "high", fs=ECG_HZ)
-    lead = signal.filtfilt(*high_pass, np.asarray(ecg.signals.values[:, 0], float))
+    high_pass = signal.butter(2, 0.5, "high", fs=ECG_HZ, output="sos")
+    lead = signal.sosfiltfilt(high_pass, np.asarray(ecg.signals.values[:, 0], float))
     lead = signal.decimate(lead, DECIMATION)
 
     annotations = wfdb.read_annotations(path, annotator="atr")

@@ -24,9 +24,9 @@ from edgesnn.jobs.demo import DATA
 RATE_HZ, CHANNELS = 50, ("ax", "ay", "az", "wx", "wy", "wz")
 HOUR = 3600 * RATE_HZ
 MODEL = ("--model", DATA / "model")
-NOISE = 20  # steps of the converter, so that no two repetitions are the same
+NOISE = 20  # ADC steps, so that no two repetitions are the same
 # The command reports on itself, since a child's peak memory would include its parent's.
-MEASURED = """
+SELF_MEASURING_CLI = """
 import re, sys, time
 from edgesnn.cli import main
 main(sys.argv[1:], standalone_mode=False)
@@ -40,8 +40,8 @@ class Measured(NamedTuple):
     summary: dict[str, Any]
 
 
-def edgesnn(*arguments: object) -> Measured:
-    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
+def run_edgesnn(*arguments: object) -> Measured:
+    command = [sys.executable, "-c", SELF_MEASURING_CLI, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -72,9 +72,9 @@ def day(folder: Path) -> None:
 
     def accuracy() -> float:
         test = ("--stream", DATA / "test.bin", "--labels", DATA / "test_labels.csv")
-        return edgesnn("eval", *common, *test).summary["accuracy"]
+        return run_edgesnn("eval", *common, *test).summary["accuracy"]
 
-    edgesnn("adapt", *common, "--stream", DATA / "sensor.bin", "--labels", DATA / "labels.csv")
+    run_edgesnn("adapt", *common, "--stream", DATA / "sensor.bin", "--labels", DATA / "labels.csv")
     calibrated = state.read_bytes()
     print("| After the calibration | CPU, s | Peak memory, MiB | Accuracy on later recordings |")
     print(f"|---|---|---|---|\n| Nothing | | | {accuracy():.1%} |")
@@ -83,7 +83,7 @@ def day(folder: Path) -> None:
         write_labels(labels, hours * 3600)
         for kind, options in (("labelled", ("--labels", labels)), ("unlabelled", ())):
             state.write_bytes(calibrated)
-            cpu_s, peak_mib, _ = edgesnn("adapt", *common, "--stream", stream, *options)
+            cpu_s, peak_mib, _ = run_edgesnn("adapt", *common, "--stream", stream, *options)
             figures = f"{cpu_s:.1f} | {peak_mib:.1f} | {accuracy():.1%}"
             print(f"| {hours} h, {kind} | {figures} |", flush=True)
 
@@ -126,7 +126,7 @@ def formats(folder: Path) -> None:
         for hours in (1, 10):
             write(path, repeated(hours * HOUR))
             options = ("--frozen", "--engine", "numpy", "--out", "/dev/null")
-            runs.append(edgesnn("run", *MODEL, "--stream", path, *options))
+            runs.append(run_edgesnn("run", *MODEL, "--stream", path, *options))
         short, long = runs
         figures = short.cpu_s, long.cpu_s, long.cpu_s / short.cpu_s, short.peak_mib, long.peak_mib
         print(f"| `{name}` | {' | '.join(f'{figure:.1f}' for figure in figures)} |", flush=True)
@@ -135,25 +135,25 @@ def formats(folder: Path) -> None:
 def kills(folder: Path, count: int = 200) -> None:
     """Kills an `adapt` that saves all the time, and resumes from what each one left."""
     state, labels, rng = folder / "state", folder / "late.csv", np.random.default_rng(0)
-    # Each late label ends a chunk, and so brings a save.
+    # Each late label ends a chunk, and so causes a save.
     labels.write_text("".join(f"{t},{t + 1},PEN,{t + 1}\n" for t in range(2, 56)))
     command = [sys.executable, "-m", "edgesnn", "adapt", *MODEL, "--state", state, "--out", "-"]
     command += ["--stream", DATA / "sensor.bin", "--labels", labels, "--engine", "numpy"]
     replays, advanced, in_a_save = 0, 0, 0
     for _ in range(count):
-        with subprocess.Popen([*command, "--save-every", "0"], stdout=subprocess.PIPE) as victim:
-            victim.stdout.readline()
+        with subprocess.Popen([*command, "--save-every", "0"], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
             time.sleep(rng.uniform(0, 0.1))
-            victim.kill()
+            process.kill()
         found = load(DATA / "model", state, "numpy").state().counters["replayed"]
-        if found < replays or victim.returncode > 0:
-            raise SystemExit(f"Exit {victim.returncode}: {replays} replays became {found}.")
+        if found < replays or process.returncode > 0:
+            raise SystemExit(f"Exit {process.returncode}: {replays} replays became {found}.")
         replays, advanced = found, advanced + (found > replays)
         for draft in folder.glob(".*.draft"):
             in_a_save += 1
             draft.unlink()
     print(f"{count} kills, {in_a_save} of them inside a save: the state always loaded.")
-    print(f"It never went back, and {advanced} of the runs added to it.")
+    print(f"Its count of replays never fell, and {advanced} of the runs added to it.")
 
 
 if __name__ == "__main__":

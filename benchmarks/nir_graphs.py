@@ -22,7 +22,7 @@ from edgesnn.export.nir import ImportOptions, import_nir
 from edgesnn.streams import ReadOptions, Recording, Recordings, read_recordings
 
 DIGITS = tuple("0123456789")
-SHOWN, STEPS, DEGREES = 5, 8, 40  # examples of a class; steps of a picture; the turn
+SHOWN, STEPS, DEGREES = 5, 8, 40  # examples of a class; time steps of a picture; its rotation
 
 
 def lif(data: Path) -> None:
@@ -52,21 +52,21 @@ def rnn(data: Path) -> None:
 
 
 def _braille_in_snntorch(nodes: dict, leaks: dict, reset: str, x: np.ndarray) -> np.ndarray:
-    def through(name: str, values: torch.Tensor) -> torch.Tensor:
+    def affine(name: str, values: torch.Tensor) -> torch.Tensor:
         bias = np.float32(getattr(nodes[name], "bias", 0))
         return values @ torch.tensor(nodes[name].weight).T + torch.tensor(bias)
 
-    late = reset == "subtract"
+    delayed = reset == "subtract"
     hidden, last = (
         snntorch.Synaptic(
-            leaks[f"alpha_{key}"], leaks[f"beta_{key}"], reset_mechanism=reset, reset_delay=late
+            leaks[f"alpha_{key}"], leaks[f"beta_{key}"], reset_mechanism=reset, reset_delay=delayed
         )
         for key in ("r", "out")
     )
     spikes, outputs = torch.zeros(leaks["nb_hidden"]), []
     for sample in torch.tensor(x):
-        spikes = hidden(through("fc1", sample) + through("lif1.w_rec", spikes))[0]
-        outputs.append(last(through("fc2", spikes))[0])
+        spikes = hidden(affine("fc1", sample) + affine("lif1.w_rec", spikes))[0]
+        outputs.append(last(affine("fc2", spikes))[0])
     return torch.stack(outputs).numpy()
 
 
@@ -106,11 +106,11 @@ def digits(data: Path) -> None:
         ],
     }
     for name, body in bodies.items():
-        graph = _trained(nn.Sequential(*body, nn.Linear(128, 10), neurons(10)), train)
-        _adapting(name, graph, train, test)
+        graph = _train_and_export(nn.Sequential(*body, nn.Linear(128, 10), neurons(10)), train)
+        _print_adaptation(name, graph, train, test)
 
 
-def _trained(network: nn.Sequential, data: list[Recording]) -> nir.NIRGraph:
+def _train_and_export(network: nn.Sequential, data: list[Recording]) -> nir.NIRGraph:
     x = torch.tensor(np.stack([each.samples for each in data])).reshape(-1, 1, 28, 28)
     y = torch.tensor(np.concatenate([each.labels for each in data])).long()
     optimiser = torch.optim.Adam(network.parameters(), 3e-3)
@@ -124,34 +124,34 @@ def _trained(network: nn.Sequential, data: list[Recording]) -> nir.NIRGraph:
     return export_to_nir(network, x[:1], ignore_dims=[0])
 
 
-def _adapting(
+def _print_adaptation(
     title: str, graph: nir.NIRGraph, train: list[Recording], test: list[Recording]
 ) -> None:
     samples = Recordings(train[-500:], DIGITS, marks_recordings=True)
     options = ImportOptions(1e-4, "subtract", time_steps=STEPS)
-    bare, fitted = (
+    without_samples, with_samples = (
         import_nir(graph, options, given, ReadOptions(sensor="image")).model
         for given in ((), samples)
     )
     by_class = [[each for each in train if each.labels[0] == digit] for digit in range(10)]
-    shown = _turned([each for own in by_class for each in own[:SHOWN]])
+    shown = _rotated([each for own in by_class for each in own[:SHOWN]])
     rows = {}
     for name, (model, learn) in {
-        "as imported": (bare, "none"),
-        "adapted, no samples": (bare, "all"),
-        "adapted, samples, readout only": (fitted, "readout"),
-        "adapted, samples": (fitted, "all"),
+        "as imported": (without_samples, "none"),
+        "adapted, no samples": (without_samples, "all"),
+        "adapted, samples, readout only": (with_samples, "readout"),
+        "adapted, samples": (with_samples, "all"),
     }.items():
         runtime = Runtime(model, learn=learn, marks_recordings=True)
         for each in shown:
             runtime.process(each.samples, each.labels)
             runtime.end_recording()
         runtime.consolidate()
-        rows[name] = [_accuracy(runtime, _turned(test)), _accuracy(runtime, test)]
+        rows[name] = [_accuracy(runtime, _rotated(test)), _accuracy(runtime, test)]
     print_table([title, "turned", "upright"], rows)
 
 
-def _turned(digits: list[Recording]) -> list[Recording]:
+def _rotated(digits: list[Recording]) -> list[Recording]:
     pictures = (Image.fromarray(each.samples.reshape(28, 28)) for each in digits)
     turned = (np.asarray(each.rotate(DEGREES, Image.Resampling.BILINEAR)) for each in pictures)
     return [replace(each, samples=x.reshape(1, -1)) for each, x in zip(digits, turned, strict=True)]

@@ -1,4 +1,4 @@
-"""What a convolutional model gains on the device when its camera is turned.
+"""What a convolutional model gains on the device when its camera is rotated.
 
 python benchmarks/rotated_digits.py mnist.npz
 
@@ -35,7 +35,7 @@ def accuracy(runtime: Runtime, pictures: np.ndarray, labels: np.ndarray) -> floa
     return float(np.mean(runtime.process(pictures).label == labels))
 
 
-def teach(runtime: Runtime, pictures: np.ndarray, labels: np.ndarray) -> None:
+def adapt(runtime: Runtime, pictures: np.ndarray, labels: np.ndarray) -> None:
     for first in range(0, len(labels), CHUNK):
         runtime.process(pictures[first : first + CHUNK], labels[first : first + CHUNK])
     runtime.consolidate()
@@ -44,7 +44,7 @@ def teach(runtime: Runtime, pictures: np.ndarray, labels: np.ndarray) -> None:
 def peak_bytes(runtime: Runtime, pictures: np.ndarray, labels: np.ndarray) -> int:
     """Of all that is allocated while the runtime learns, beyond its arena."""
     tracemalloc.start()
-    teach(runtime, pictures, labels)
+    adapt(runtime, pictures, labels)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -57,12 +57,12 @@ def main() -> None:
     parser.add_argument("--degrees", type=float, default=45)
     options = parser.parse_args()
     model, test = read_bundle(options.model).model, load("mnist", options.data).test
-    shown, held = test[: max(LABELLED)], test[-TESTED:]
+    shown, tested = test[: max(LABELLED)], test[-TESTED:]
     stream = rotated(shown.x, options.degrees)
-    turned, upright = rotated(held.x, options.degrees), rotated(held.x, 0)
+    turned, upright = rotated(tested.x, options.degrees), rotated(tested.x, 0)
 
     def cell(runtime: Runtime) -> str:
-        return " / ".join(f"{100 * accuracy(runtime, x, held.y):.1f}" for x in (turned, upright))
+        return " / ".join(f"{100 * accuracy(runtime, x, tested.y):.1f}" for x in (turned, upright))
 
     print(
         f"Rotated / upright accuracy in percent. Frozen: {cell(Runtime(model, engine='numba'))}\n"
@@ -71,7 +71,7 @@ def main() -> None:
     print("|---" * (len(LABELLED) + 2) + "|")
     for name, settings in SETTINGS.items():
         warm = Runtime(model, engine="numba", **settings)
-        teach(warm, stream[:CHUNK], shown.y[:CHUNK])  # so that no compiling is counted as memory
+        adapt(warm, stream[:CHUNK], shown.y[:CHUNK])  # so that no compiling is counted as memory
         cells, peaks = [], []
         for count in LABELLED:
             runtime = Runtime(model, engine="numba", **settings)

@@ -31,14 +31,14 @@ BPTT = Recipe(
     threshold=0.6,
     time_steps=3,
     batch=32,
-    local_weight=0,  # BPTT serves the task alone
+    local_weight=0,  # no local losses
     firing_weight=0,
     device="cpu",
 )
 TESS = replace(BPTT, rule="tess", learn_b=True)
 RATES = (0.003, 0.01, 0.03)
 VALIDATION = 3000  # training pictures that no run learns from
-SEEDS = 3  # of the two rules that are compared, since one moves a result by half a point
+SEEDS = 3  # of the two rules that are compared, since a seed moves a result by half a point
 MEMORY_STEPS = (2, 8, 32, 128)
 
 
@@ -71,42 +71,42 @@ def accuracy(network: SpikingNetwork, dataset: Dataset, samples: Samples) -> flo
     return 100 * float(np.mean(decisions.numpy() == samples.y))
 
 
-def trained(dataset: Dataset, recipe: Recipe, held: Samples, frozen: bool = False) -> Result:
+def trained(dataset: Dataset, recipe: Recipe, validation: Samples, frozen: bool = False) -> Result:
     started, run = time.process_time(), Run(dataset, recipe)
     if frozen:
         run.network.stack.requires_grad_(False)
     for _ in range(run.steps):
         run.advance()
     network, seconds = run.finish(), time.process_time() - started
-    result = Result(recipe, network, accuracy(network, dataset, held), seconds)
+    result = Result(recipe, network, accuracy(network, dataset, validation), seconds)
     print(f"{recipe.rule} at {recipe.learning_rate}: {result.validation:.1f}", file=sys.stderr)
     return result
 
 
 def compare(name: str, task: Task, path: Path | None) -> None:
-    """Each rule gets the rate that validates best. No choice depends on the test pictures."""
+    """Each rule gets the learning rate that validates best. Nothing is chosen on the test set."""
     train, test = public_sets.load(name, path)
     train = train[np.random.default_rng(0).permutation(len(train))]
-    held, kept = train[-VALIDATION:], train[:-VALIDATION][: task.pictures]
+    validation, kept = train[-VALIDATION:], train[:-VALIDATION][: task.pictures]
     dataset = prepare_for_recipe(as_recordings(kept), BPTT)
 
     def search(recipe: Recipe) -> Result:
         sized = replace(recipe, layers=task.layers, epochs=task.epochs)
-        runs = (trained(dataset, replace(sized, learning_rate=r), held) for r in RATES)
+        runs = (trained(dataset, replace(sized, learning_rate=r), validation) for r in RATES)
         return max(runs, key=lambda each: each.validation)
 
     def with_more_seeds(first: Result) -> list[Result]:
         others = (replace(first.recipe, seed=seed) for seed in range(1, SEEDS))
-        return [first, *(trained(dataset, recipe, held) for recipe in others)]
+        return [first, *(trained(dataset, recipe, validation) for recipe in others)]
 
     bptt, tess = search(BPTT), search(TESS)
     results = {
         "BPTT": with_more_seeds(bptt),
         "TESS, learned B": with_more_seeds(tess),
-        "TESS, α_post 0": [trained(dataset, replace(tess.recipe, alpha_post=0), held)],
-        "TESS, α_post -1": [trained(dataset, replace(tess.recipe, alpha_post=-1), held)],
+        "TESS, α_post 0": [trained(dataset, replace(tess.recipe, alpha_post=0), validation)],
+        "TESS, α_post -1": [trained(dataset, replace(tess.recipe, alpha_post=-1), validation)],
         "TESS, square waves": [search(replace(TESS, learn_b=False))],
-        "The readout alone": [trained(dataset, bptt.recipe, held, frozen=True)],
+        "The readout alone": [trained(dataset, bptt.recipe, validation, frozen=True)],
     }
     rows = {
         f"{title}, at {each.recipe.learning_rate}, seed {each.recipe.seed}": (
@@ -159,7 +159,7 @@ def main() -> None:
     options = parser.parse_args()
     chosen = options.only or ["memory", *TASKS]
     torch.set_num_threads(1)
-    if "memory" in chosen:  # first, while no freed block can hide growth
+    if "memory" in chosen:  # first, since reused memory would hide growth
         memory()
     for name, task in TASKS.items():
         if name in chosen:

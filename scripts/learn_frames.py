@@ -20,7 +20,7 @@ from edgesnn.streams import ReadOptions
 
 
 def quantize(bundle: Path, demo: Path, out: Path) -> None:
-    """On one machine only: the front end is in floats, whose last bit may differ."""
+    """Run this on one machine only, since float features can differ in their last bit."""
     reading = ReadOptions(labels=demo / "labels.csv")
     runtime, stream = open_job(bundle, demo / "sensor.bin", reading, engine="numpy")
     model, chunks = runtime.model, list(stream.chunks)
@@ -38,7 +38,7 @@ def learn(bundle: Path, frames: Path, state: Path) -> None:
     runtime.save()
     for name, tensor in runtime.state().tensors.items():
         if name.endswith("weights") and np.array_equal(tensor, before[name]):
-            raise SystemExit(f"{name} did not change, so equal states would prove little.")
+            raise SystemExit(f"{name} did not change, so equal states would prove nothing.")
 
 
 if __name__ == "__main__":

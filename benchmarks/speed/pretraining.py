@@ -20,27 +20,27 @@ from edgesnn.training import Dataset, Recipe, SpikingNetwork, tess_loss
 from edgesnn.training.layers.network import Activity
 from edgesnn.training.loop.batches import Batches
 from edgesnn.training.loop.run import pretrain
-from race.courses import Course
-from race.stopwatch import Label, Runner, Work
-from race.torch_networks import PEERS
-from race.torch_peers import built
+from speed.timing import Case, Runner, Work
+from speed.torch_networks import PEERS
+from speed.torch_peers import build_network
+from speed.workloads import Workload
 
 _RECIPE = Recipe("audio", epochs=1)
 
 
-def runners(course: Course, dataset: Dataset, threads: int) -> Iterator[Runner]:
+def runners(workload: Workload, dataset: Dataset, threads: int) -> Iterator[Runner]:
     shape = dataset.crop_frames, _RECIPE.batch_for(dataset)
     frames = _RECIPE.steps_for(dataset) * math.prod(shape)
-    trained = SpikingNetwork.from_description(course.model.network)  # lends its B matrices
+    trained = SpikingNetwork.from_description(workload.model.network)  # for the loss's B matrices
     clock = time.perf_counter if threads > 1 else time.process_time
     epochs = {("edgesnn", ""): partial(pretrain, dataset, _RECIPE)}
     for peer in PEERS:
-        for form in ("eager", "compiled"):
-            network = cache(partial(built, course, peer, form, *shape, learns=True))
-            epochs[peer, form] = partial(_peer_epoch, network, trained, dataset)
-    for (who, form), epoch in epochs.items():
-        label = Label(course.name, who, "pretraining", "long", form=form)
-        yield Runner(label, partial(_on_threads, threads, epoch), frames, frames, clock)
+        for variant in ("eager", "compiled"):
+            network = cache(partial(build_network, workload, peer, variant, *shape, learns=True))
+            epochs[peer, variant] = partial(_peer_epoch, network, trained, dataset)
+    for (system, variant), epoch in epochs.items():
+        case = Case(workload.name, system, "pretraining", "long", variant=variant)
+        yield Runner(case, partial(_on_threads, threads, epoch), frames, frames, clock)
 
 
 def _on_threads(threads: int, epoch: Work, frames: int) -> Work:
@@ -52,8 +52,10 @@ def _on_threads(threads: int, epoch: Work, frames: int) -> Work:
     return work
 
 
-def _peer_epoch(made: Callable[[], nn.Module], trained: SpikingNetwork, dataset: Dataset) -> None:
-    network, batches, rng = made(), Batches(dataset, _RECIPE), np.random.default_rng(0)
+def _peer_epoch(
+    get_network: Callable[[], nn.Module], trained: SpikingNetwork, dataset: Dataset
+) -> None:
+    network, batches, rng = get_network(), Batches(dataset, _RECIPE), np.random.default_rng(0)
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3, fused=True)
     for step in range(_RECIPE.steps_for(dataset)):
         frames, labels = batches.draw(step, rng)

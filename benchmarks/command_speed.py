@@ -1,6 +1,6 @@
 """Times `edgesnn run` as a whole process, from a file to a file of predictions.
 
-    python benchmarks/path.py
+    python benchmarks/command_speed.py
 
 Every model is the trained network of models/watch behind another front end, with a random
 projection where the widths differ, and every input is noise. A time is the least processor time
@@ -25,6 +25,7 @@ import faery
 import numpy as np
 import soundfile
 from PIL import Image
+from tables import print_rows
 from threadpoolctl import threadpool_limits
 
 from edgesnn.export import export
@@ -55,14 +56,14 @@ def noise(sensor: str, samples: int) -> np.ndarray:
 
 
 def model_for(sensor: str) -> Model:
-    shape, rate_hz, span = SIGNALS[sensor]
+    shape, rate_hz, latency = SIGNALS[sensor]
     ones, width = np.ones(math.prod(shape), np.float32), WATCH.front_end.width
     signal = Signal(sensor, "int16", 0 * ones, 300 * ones, rate_hz, shape=shape)
-    analysis = feature_config_for(signal, span, continuous=True)
-    features = Framer(signal, analysis).process(np.float32(noise(sensor, 4 * span + 4096))).values
+    config = feature_config_for(signal, latency, continuous=True)
+    features = Framer(signal, config).process(np.float32(noise(sensor, 4 * latency + 4096))).values
     mixing = np.float32(RNG.normal(0, features.shape[1] ** -0.5, (features.shape[1], width)))
     projection = None if features.shape[1] == width else mixing
-    front_end = FrontEnd(features.mean(0), 1 / features.std(0), analysis, projection)
+    front_end = FrontEnd(features.mean(0), 1 / features.std(0), config, projection)
     decoding = Decoding(None) if sensor == "image" else WATCH.decoding
     return replace(WATCH, signal=signal, front_end=front_end, decoding=decoding)
 
@@ -134,20 +135,22 @@ class Bench:
             "OPENBLAS_NUM_THREADS": "1",
         }
 
-    def python(self, *arguments: object) -> float:
+    def time_python(self, *arguments: object) -> float:
         def work() -> None:
             command = [sys.executable, *map(str, arguments)]
             done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(done.stderr)
 
-        return self.least(work, lambda: sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
+        return self.best_seconds(
+            work, lambda: sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        )
 
-    def run(self, sensor: str, source: Path, engine: str) -> float:
+    def time_run(self, sensor: str, source: Path, engine: str) -> float:
         inputs = "--model", self.folder / sensor, "--stream", source, "--engine", engine
-        return self.python("-m", "edgesnn", "run", *inputs, "--out", self.folder / "out.csv")
+        return self.time_python("-m", "edgesnn", "run", *inputs, "--out", self.folder / "out.csv")
 
-    def least(self, work: Callable[[], object], clock: Callable[[], float]) -> float:
+    def best_seconds(self, work: Callable[[], object], clock: Callable[[], float]) -> float:
         times = []
         for _ in range(self._rounds):
             started = clock()
@@ -155,22 +158,22 @@ class Bench:
             times.append(clock() - started)
         return min(times)
 
-    def raw(self, sensor: str, samples: int) -> Path:
+    def write_raw(self, sensor: str, samples: int) -> Path:
         noise(sensor, samples).tofile(path := self.folder / "samples.bin")
         return path
 
 
 def front_ends(bench: Bench, options: argparse.Namespace) -> Iterator[list[str]]:
-    """Alone is `Runtime.process` on float32 samples in memory. Both use the compiled engine."""
+    """The column "Alone" is `Runtime.process` on float32 samples in memory. All use Numba."""
     yield ["Front end", "Samples", "Alone, s", "Command, s", "Ratio", "Without its start"]
     for sensor in ("generic", "motion", "emg", "vibration", "audio"):
         runtime = Runtime(bench.models[sensor], engine="numba", learn="none")
         block = np.float32(noise(sensor, 2**21 // runtime.model.signal.channels))
         runtime.process(block)
-        each = bench.least(lambda r=runtime, x=block: r.process(x), time.process_time)
+        each = bench.best_seconds(lambda r=runtime, x=block: r.process(x), time.process_time)
         blocks = math.ceil(options.seconds / each)
-        start = bench.run(sensor, bench.raw(sensor, SHORT), "numba")
-        whole = bench.run(sensor, bench.raw(sensor, blocks * len(block)), "numba")
+        start = bench.time_run(sensor, bench.write_raw(sensor, SHORT), "numba")
+        whole = bench.time_run(sensor, bench.write_raw(sensor, blocks * len(block)), "numba")
         alone = blocks * each
         figures = alone, whole, whole / alone, (whole - start) / alone
         yield [sensor, f"{blocks * len(block):,}", *(f"{figure:.2f}" for figure in figures)]
@@ -191,11 +194,17 @@ def readers(bench: Bench, options: argparse.Namespace) -> Iterator[list[str]]:
             for _ in open_stream(path, ReadOptions(sensor=sensor, **raw)).chunks:
                 pass
 
-        bare, quick = bench.python("-c", "import numpy"), bench.run(sensor, short, "numpy")
-        reading, slow = bench.least(read, time.process_time), bench.run(sensor, long, "auto")
+        numpy_import, short_s = (
+            bench.time_python("-c", "import numpy"),
+            bench.time_run(sensor, short, "numpy"),
+        )
+        reading, long_s = (
+            bench.best_seconds(read, time.process_time),
+            bench.time_run(sensor, long, "auto"),
+        )
         yield [
-            *(name, f"{few:,}", f"{1000 * quick:.0f}", f"{quick / bare:.2f}"),
-            *(f"{many:,}", f"{reading:.3f}", f"{slow:.2f}"),
+            *(name, f"{few:,}", f"{1000 * short_s:.0f}", f"{short_s / numpy_import:.2f}"),
+            *(f"{many:,}", f"{reading:.3f}", f"{long_s:.2f}"),
         ]
 
 
@@ -203,8 +212,10 @@ def engines(bench: Bench, options: argparse.Namespace) -> Iterator[list[str]]:
     """With the generic front end, where a sample is a frame."""
     yield ["Frames", "numpy, s", "numba, s", "auto, s", "auto over the better"]
     for frames in (300, 10_000, 30_000, 100_000):
-        path = bench.raw("generic", frames)
-        *both, auto = (bench.run("generic", path, engine) for engine in ("numpy", "numba", "auto"))
+        path = bench.write_raw("generic", frames)
+        *both, auto = (
+            bench.time_run("generic", path, engine) for engine in ("numpy", "numba", "auto")
+        )
         yield [f"{frames:,}", *(f"{figure:.2f}" for figure in (*both, auto, auto / min(both)))]
 
 
@@ -213,16 +224,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--table", nargs="+", choices=tables, default=list(tables))
     parser.add_argument("--rounds", type=int, default=3, help="the first may fill a cache")
-    parser.add_argument("--seconds", type=float, default=5, help="that a long stream takes alone")
+    parser.add_argument("--seconds", type=float, default=5, help="of `process` on a long stream")
     options = parser.parse_args()
     with TemporaryDirectory() as folder, threadpool_limits(1):
         bench = Bench(Path(folder), options.rounds)
         for name in options.table:
             print(f"\n{tables[name].__doc__}\n")
-            for number, row in enumerate(tables[name](bench, options)):
-                print(f"| {' | '.join(row)} |", flush=True)
-                if not number:
-                    print("|---" + "|--:" * (len(row) - 1) + "|")
+            rows = tables[name](bench, options)
+            print_rows(next(rows), rows)
 
 
 if __name__ == "__main__":

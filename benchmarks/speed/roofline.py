@@ -1,4 +1,4 @@
-"""What this processor could do at best, and the least that a network's spikes ask of it."""
+"""The processor's peak arithmetic and memory rates, and the least work that a frame needs."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ import numpy as np
 from edgesnn import Runtime
 from edgesnn.budget.energy import Firing, fan_out
 from edgesnn.jobs.firing import counted_firing
-from race.courses import Course
+from speed.workloads import Workload
 
 _SIDE = 1536  # of the matrices that BLAS multiplies
 _STREAMED_BYTES = 1 << 28
 
 
-class Demand(NamedTuple):
+class FrameCost(NamedTuple):
     """Of one frame of float32 inference."""
 
     operations: float  # a multiply-add for each synapse whose input is not zero
@@ -28,18 +28,18 @@ class Demand(NamedTuple):
     working_set: int  # bytes of all weights and membranes
 
 
-def firing(course: Course, engine: str) -> Firing:
-    runtime = Runtime(course.model, engine=engine, learn="none")
+def firing(workload: Workload, engine: str) -> Firing:
+    runtime = Runtime(workload.model, engine=engine, learn="none")
     runtime.count_spikes()
-    pieces = len(course.frames) // course.steps if course.model.is_image else 1
-    for frames in np.split(course.frames, pieces):
+    pieces = len(workload.frames) // workload.steps if workload.model.is_image else 1
+    for frames in np.split(workload.frames, pieces):
         runtime.scores(frames)
         runtime.end_recording()
     return counted_firing(runtime)
 
 
-def demand(course: Course, measured: Firing) -> Demand:
-    network, inputs = course.model.network, [measured.frames, *measured.outputs]
+def frame_cost(workload: Workload, measured: Firing) -> FrameCost:
+    network, inputs = workload.model.network, [measured.frames, *measured.outputs]
     operations = [
         rates @ fan_out(layer) + (layer.recurrent is not None) * layer.neurons * own.sum()
         for layer, rates, own in zip(network.layers, inputs, measured.neurons, strict=False)
@@ -48,30 +48,31 @@ def demand(course: Course, measured: Firing) -> Demand:
     weights = [len(part.input_mean) * len(part.bias) for part in network.parts.values()]
     neurons = sum(layer.neurons for layer in network.layers)
     used = sum(map(min, operations, weights))  # a convolution uses each weight many times
-    return Demand(sum(operations), 4 * (used + 2 * neurons), 4 * (sum(weights) + neurons))
+    return FrameCost(sum(operations), 4 * (used + 2 * neurons), 4 * (sum(weights) + neurons))
 
 
 @cache
-def multiply_adds_a_second() -> float:
+def peak_multiply_adds() -> float:
+    """A second, in a large matrix product."""
     matrix = np.ones((_SIDE, _SIDE), np.float32)
     other, product = matrix.copy(), matrix.copy()
     return _SIDE**3 / _best_seconds(lambda: np.matmul(matrix, other, out=product))
 
 
-def bytes_a_second(working_set: int) -> float:
-    """Of reading that much memory over and over, from whichever cache holds it."""
+def peak_bandwidth(working_set: int) -> float:
+    """Bytes a second when that much memory is read repeatedly, from whichever cache holds it."""
     words, passes = np.ones(working_set // 4, np.int32), max(1, _STREAMED_BYTES // working_set)
     return words.nbytes * passes / _best_seconds(lambda: _read(words, passes))
 
 
-@numba.njit("int32(int32[::1], int64)", locals={"folded": numba.int32})
+@numba.njit("int32(int32[::1], int64)", locals={"checksum": numba.int32})
 def _read(words: np.ndarray, passes: int) -> int:
-    folded = 0
+    checksum = 0
     for index in range(passes):
         words[0] = index  # so that the compiler cannot skip a pass
         for at in range(len(words)):
-            folded ^= words[at]
-    return folded
+            checksum ^= words[at]
+    return checksum
 
 
 def _best_seconds(work: Callable[[], object]) -> float:

@@ -22,7 +22,7 @@ class _SnnTorchNeurons(nn.Module):
         leak, threshold = float(layer.leak.mean()), float(layer.threshold.mean())
         self.leaky = snntorch.Leaky(leak, threshold, reset_mechanism=layer.reset)
 
-    def rest(self, like: Tensor) -> None:
+    def reset_state(self, like: Tensor) -> None:
         self.leaky.mem = torch.zeros_like(like)
 
     def step(self, drive: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class _SpikingJellyNeurons(nn.Module):
             step_mode="m",
         )
 
-    def rest(self, like: Tensor) -> None:
+    def reset_state(self, like: Tensor) -> None:
         self.lif.v = torch.zeros_like(like)
 
     def step(self, drive: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class _SpikingJellyNeurons(nn.Module):
 PEERS = {"snnTorch": _SnnTorchNeurons, "SpikingJelly": _SpikingJellyNeurons}
 
 
-class Folded(nn.Module):
+class LayerByLayer(nn.Module):
     """Layer by layer, with time folded into the batch for each product."""
 
     def __init__(self, network: Network, peer: str) -> None:
@@ -72,12 +72,14 @@ class Folded(nn.Module):
         return self.readout(x), outputs
 
 
-class Stepped(Folded):
+class StepByStep(LayerByLayer):
     """As snnTorch's tutorials are written: all layers for one step, then the next. Dense only."""
 
     def forward(self, frames: Tensor) -> tuple[Tensor, list[Tensor]]:
         for block in self.blocks:
-            block.neurons.rest(frames.new_empty(frames.shape[1], block.synapses.out_features))
+            block.neurons.reset_state(
+                frames.new_empty(frames.shape[1], block.synapses.out_features)
+            )
         scores = []
         for x in frames:
             for block in self.blocks:
@@ -102,7 +104,7 @@ class _Block(nn.Module):
         drives = (
             _on_grid(self.synapses, x, self.shape.input_grid) if self.shape else self.synapses(x)
         )
-        self.neurons.rest(drives[0])
+        self.neurons.reset_state(drives[0])
         if self.recurrent:
             steps = [torch.zeros_like(drives[0])]
             for drive in drives.unbind():

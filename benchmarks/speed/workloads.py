@@ -21,21 +21,21 @@ from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.published import PUBLISHED
 from edgesnn.training.recipes.reproduction import reproduce
 
-MAIN = "128"  # the network that most targets are set for
+DEFAULT_NETWORK = "128"  # the one that `edgesnn train` makes by default
 _SPOKEN = {
-    MAIN: Recipe("audio"),
+    DEFAULT_NETWORK: Recipe("audio"),
     "32": Recipe("audio", hidden=(32, 32)),
     "1024": Recipe("audio", hidden=(1024, 1024)),
     "recurrent": Recipe("audio", recurrent=True),
 }
-_PICTURES = {"mnist": ("mnist", 256), "vgg9": ("cifar10", 16)}  # the set, and how many of its test
+_PICTURES = {"mnist": ("mnist", 256), "vgg9": ("cifar10", 16)}  # the set, and test pictures used
 _VGG_PICTURES = 512  # for one brief epoch, since the recipe itself would take weeks on a CPU
 NETWORKS = (*_SPOKEN, *_PICTURES)
 _MNIST = Path(__file__).parents[2] / "models" / "mnist"
 
 
 @dataclass(frozen=True)
-class Course:
+class Workload:
     name: str
     models: dict[str, Model]  # by precision
     frames: np.ndarray  # [time, width]: shuffled recordings or pictures, end to end
@@ -52,11 +52,11 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Store:
+class Workloads:
     data: Path  # holds digits.npz, mnist.npz and cifar10.npz
     work: Path  # networks are kept here
 
-    def course(self, name: str) -> Course:
+    def load(self, name: str) -> Workload:
         bundle = _MNIST if name == "mnist" else self.work / name
         if name != "mnist" and not bundle.exists():
             print(f"Training {name}, once.", file=sys.stderr)
@@ -64,7 +64,7 @@ class Store:
         model = read_bundle(bundle).model
         frames, labels = self._pictures(model, name) if model.is_image else self._speech(model)
         models = {precision: at_precision(model, precision) for precision in ("float32", "int8")}
-        return Course(name, models, frames, labels)
+        return Workload(name, models, frames, labels)
 
     @cached_property
     def digits(self) -> Recordings:
@@ -75,7 +75,7 @@ class Store:
         return prepare(self.digits, "audio")
 
     def _trained(self, name: str) -> Model:
-        """As `edgesnn train` or `edgesnn recipe` does, less the probes that tune how it adapts."""
+        """Like `edgesnn train` or `edgesnn recipe`, without tuning the adaptation."""
         if name in _SPOKEN:
             return assemble(pretrain(self.dataset, _SPOKEN[name]), self.dataset)
         published = PUBLISHED["vgg9-cifar10"]

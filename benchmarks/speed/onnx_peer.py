@@ -1,4 +1,4 @@
-"""onnxruntime on a bundle's own graph, called bare, with its state carried from call to call."""
+"""onnxruntime on a bundle's own graph, with its state carried from call to call."""
 
 from __future__ import annotations
 
@@ -14,33 +14,33 @@ from onnxruntime import InferenceSession, IOBinding, OrtValue, SessionOptions
 from edgesnn.export.graph import build_graph
 from edgesnn.model import Model
 from edgesnn.model.bundle import GRAPH, write_bundle
-from race.courses import Course
-from race.stopwatch import Label, Runner, Work
+from speed.timing import Case, Runner, Work
+from speed.workloads import Workload
 
 _STREAM_BLOCKS = {"1": (1,), "32": (32,), "long": (128, 512, 2048)}  # frames a call
 _PICTURE_BLOCKS = (1, 4)  # pictures a call. Its work is the same without a reset between them
 
 
-def runners(course: Course) -> Iterator[Runner]:
+def runners(workload: Workload) -> Iterator[Runner]:
     blocks = _STREAM_BLOCKS
-    if course.model.is_image:
-        blocks = {"long": tuple(course.steps * pictures for pictures in _PICTURE_BLOCKS)}
-    for precision, model in course.models.items():
+    if workload.model.is_image:
+        blocks = {"long": tuple(workload.steps * pictures for pictures in _PICTURE_BLOCKS)}
+    for precision, model in workload.models.items():
         session = cache(partial(_session, model))
         for call, lengths in blocks.items():
             for length in lengths:
-                for form, calls in (("run", _run), ("IO binding", _bound)):
-                    form = f"{form}, blocks of {length}"
+                for variant, calls in (("run", _run), ("IO binding", _bound)):
+                    variant = f"{variant}, blocks of {length}"
                     yield Runner(
-                        Label(course.name, "onnxruntime", "inference", call, precision, form),
-                        partial(_work, calls, session, course.frames, length),
+                        Case(workload.name, "onnxruntime", "inference", call, precision, variant),
+                        partial(_work, calls, session, workload.frames, length),
                         length,
-                        len(course.frames) // length * length,
+                        len(workload.frames) // length * length,
                     )
 
 
 def _session(model: Model) -> InferenceSession:
-    """On the graph that `export` would write today, whenever the network was trained."""
+    """On a newly built graph, since a kept bundle may come from an older version."""
     options = SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     with tempfile.TemporaryDirectory() as folder:
@@ -77,7 +77,7 @@ def _run(session: InferenceSession, blocks: list[np.ndarray]) -> Work:
 
 
 def _bound(session: InferenceSession, blocks: list[np.ndarray]) -> Work:
-    """Two bindings take turns, each writing the state that the other reads."""
+    """Two bindings alternate, each writing the state that the other reads."""
     frames = np.empty_like(blocks[0])
     scores = np.empty((len(frames), session.get_outputs()[0].shape[1]), np.float32)
     states = [list(_zero_state(session).values()) for _ in range(2)]

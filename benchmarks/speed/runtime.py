@@ -1,6 +1,6 @@
 """edgesnn's runtime, through its public calls.
 
-inference: `Runtime.scores`, which does the graph's work.
+inference: `Runtime.scores`, which computes what the ONNX graph does.
 learning: the same with labels, by the online rule with t_l = 0: TESS in every layer at every frame.
 rehearsal: the default rule, while labels keep coming.
 process: `Runtime.process` behind a generic front end, from samples to decisions.
@@ -17,8 +17,8 @@ import numpy as np
 
 from edgesnn import Runtime
 from edgesnn.model import Decoding, FrontEnd, Model, Signal
-from race.courses import Course
-from race.stopwatch import CALLS, Label, Runner, Work
+from speed.timing import CALLS, Case, Runner, Work
+from speed.workloads import Workload
 
 ENGINES = ("numba", "numpy")
 _OPTIONS = {
@@ -27,20 +27,20 @@ _OPTIONS = {
     "rehearsal": {},
     "process": {"learn": "none"},
 }
-_LEAST_FRAMES = 64  # of a stream: several recordings, so that rehearsal is under way
+_MIN_FRAMES = 64  # of a stream: several recordings, so that rehearsal is under way
 
 
-def runners(course: Course) -> Iterator[Runner]:
-    still = course.model.is_image
-    tasks = ("inference", "learning") if still else _OPTIONS
-    for task, engine, (precision, model) in product(tasks, ENGINES, course.models.items()):
+def runners(workload: Workload) -> Iterator[Runner]:
+    is_image = workload.model.is_image
+    tasks = ("inference", "learning") if is_image else _OPTIONS
+    for task, engine, (precision, model) in product(tasks, ENGINES, workload.models.items()):
         runtime = cache(partial(_runtime, model, engine, task))
-        for call, length in ({"long": course.steps} if still else CALLS).items():
+        for call, length in ({"long": workload.steps} if is_image else CALLS).items():
             yield Runner(
-                Label(course.name, engine, task, call, precision),
-                partial(_work, runtime, course, task, length),
-                course.steps if still else _LEAST_FRAMES,
-                len(course.frames),
+                Case(workload.name, engine, task, call, precision),
+                partial(_work, runtime, workload, task, length),
+                workload.steps if is_image else _MIN_FRAMES,
+                len(workload.frames),
             )
 
 
@@ -60,15 +60,23 @@ def _generic(model: Model) -> Model:
 
 
 def _work(
-    made: Callable[[], Runtime], course: Course, task: str, length: int | None, count: int
+    get_runtime: Callable[[], Runtime],
+    workload: Workload,
+    task: str,
+    length: int | None,
+    count: int,
 ) -> Work:
-    runtime, cuts = made(), range(length or count, count, length or count)
+    runtime, cuts = get_runtime(), range(length or count, count, length or count)
     runtime.reset()
     call = runtime.process if task == "process" else runtime.scores
-    frames = np.split(course.frames[:count], cuts)
-    labels = np.split(course.labels[:count], cuts)
+    frames = np.split(workload.frames[:count], cuts)
+    labels = np.split(workload.labels[:count], cuts)
     pieces = list(
-        zip(frames, [None] * len(frames) if runtime.learn == "none" else labels, strict=True)
+        zip(
+            frames,
+            [None] * len(frames) if _OPTIONS[task].get("learn") == "none" else labels,
+            strict=True,
+        )
     )
 
     def stream() -> None:
@@ -80,4 +88,4 @@ def _work(
             call(x, y)
             runtime.end_recording()
 
-    return pictures if course.model.is_image else stream
+    return pictures if workload.model.is_image else stream
