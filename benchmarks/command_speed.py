@@ -210,7 +210,7 @@ def readers(bench: Bench, options: argparse.Namespace) -> Iterator[list[str]]:
 
 def engines(bench: Bench, options: argparse.Namespace) -> Iterator[list[str]]:
     """With the generic front end, where a sample is a frame."""
-    yield ["Frames", "numpy, s", "numba, s", "auto, s", "auto over the better"]
+    yield ["Frames", "numpy, s", "numba, s", "auto, s", "auto over the faster"]
     for frames in (300, 10_000, 30_000, 100_000):
         path = bench.write_raw("generic", frames)
         *both, auto = (
