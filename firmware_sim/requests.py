@@ -149,12 +149,15 @@ class RequestHandler:
 
     def _label_past(self, label: int, begins: int, ends: int) -> None:
         _require(label < len(self.runtime.names), Refusal.NO_SUCH_CLASS)
+        _require(self.runtime.learn != "none", Refusal.MALFORMED)
         rate = self._model.signal.samples_per_unit
         self.runtime.label_past(label, begins / rate, ending=ends / rate)
 
-    def _add_class(self, name: bytes) -> bytes:
-        _require(len(self.runtime.names) < self._model.outputs.capacity, Refusal.NO_SUCH_CLASS)
-        return U16.pack(self.runtime.add_class(raw_state.unpack_name(name)))
+    def _add_class(self, field: bytes) -> bytes:
+        name, names = raw_state.unpack_name(field), self.runtime.names
+        is_known = name.casefold() in map(str.casefold, names)
+        _require(is_known or len(names) < self._model.outputs.capacity, Refusal.NO_SUCH_CLASS)
+        return U16.pack(self.runtime.add_class(name))
 
     def _consolidate(self) -> None:
         self.runtime.consolidate()

@@ -1,5 +1,6 @@
 """Fixtures for every test. `builders.py` has the models and the data behind them."""
 
+import functools
 import shutil
 
 import pytest
@@ -25,3 +26,13 @@ def shared_bundle(tmp_path_factory):
 def bundle(shared_bundle, tmp_path):
     """A test's own copy of that bundle, at `tmp_path / "model"`."""
     return shutil.copytree(shared_bundle, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def core_of(tmp_path_factory):
+    """The C library for one of `cores.MODELS`, built once."""
+    from cores import MODELS, Core
+
+    return functools.cache(
+        lambda name: Core(tmp_path_factory.mktemp(name) / "model", MODELS[name]())
+    )

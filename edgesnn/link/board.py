@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError, check_choice
+from edgesnn.frontend.framer import LARGEST_SAMPLE, to_frames
 from edgesnn.link import raw_state
 from edgesnn.link.session import Session
 from edgesnn.model.bundle import Bundle
@@ -32,7 +33,10 @@ def connect(address: str, bundle: Bundle) -> Iterator[RemoteRuntime]:
 
 
 class RemoteRuntime:
-    """`pull`, `push` and `statistics` work at once. The rest needs a stream: call `open`."""
+    """Its stream methods answer as `Runtime`'s do, once `open` has started a stream.
+
+    `pull`, `push` and `statistics` need no stream.
+    """
 
     engine, rule = "board", "rehearsal"
 
@@ -45,7 +49,7 @@ class RemoteRuntime:
         self._marks: bool | None = None
         self._pretrained = False
         self.names: tuple[str, ...] = ()
-        self.learn, self.unsure_below = "none", 0.0
+        self.learn, self._unsure_below = "none", 0.0
         self.samples = self.gaps = 0
         if self.identity.state_bytes != raw_state.size(self.model):
             raise EdgeSNNError(
@@ -62,6 +66,15 @@ class RemoteRuntime:
     def look_back(self) -> float:
         return self.model.look_back
 
+    @property
+    def unsure_below(self) -> float:
+        return self._unsure_below
+
+    @unsure_below.setter
+    def unsure_below(self, confidence: float) -> None:
+        inputs.check_unsure_below(confidence, self.names)
+        self._unsure_below = confidence
+
     def open(
         self,
         *,
@@ -72,8 +85,8 @@ class RemoteRuntime:
     ) -> None:
         """Starts a stream from the state in the board's flash, or from the `pretrained` model."""
         check_choice("learn", learn, payloads.LEARN)
-        inputs.check_unsure_below(unsure_below, self.names)
-        self.learn, self._marks, self.unsure_below = learn, marks_recordings, unsure_below
+        self.unsure_below = unsure_below
+        self.learn, self._marks = learn, marks_recordings
         self._pretrained, self.samples, self.gaps = pretrained, 0, 0
         self._session.set_checkpoint()
         self._session.change(*self._open_request())
@@ -81,32 +94,41 @@ class RemoteRuntime:
 
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
         x = inputs.as_samples(samples, self.model.signal)
-        values = runs.to_smallest_type(x)
-        self.gaps += int(np.count_nonzero(~np.isfinite(x).all(1)))
+        y, front_end = self._wire_labels(labels, len(x)), self.model.front_end
+        valid, values = np.abs(x) <= LARGEST_SAMPLE, runs.to_smallest_type(x)
+        if not (front_end.clips or front_end.analysis):  # raises beyond an imported model's range
+            to_frames(front_end, np.where(valid, x, front_end.mean))
         sample_type = bytes([values.itemsize])
-        return self._send_runs(Kind.SAMPLES, sample_type, values, labels, self.identity.hop)
+        decisions = self._send_runs(Kind.SAMPLES, sample_type, values, y, self.identity.hop)
+        self.gaps += int(np.count_nonzero(~valid.all(1)))
+        return decisions
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
+        if self.model.is_image:
+            raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
         inputs.check_int8_frames(frames, self.identity.width)
-        return self._send_runs(Kind.FRAMES, b"", frames, labels, 1)
+        return self._send_runs(Kind.FRAMES, b"", frames, self._wire_labels(labels, len(frames)), 1)
 
     def end_recording(self) -> Decisions:
-        return self._decisions(self._session.change(Kind.END_RECORDING))
+        return self._decisions(self._send(Kind.END_RECORDING))
 
     def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
         index, begins, ends = inputs.late_label(self.model, self.names, label, seconds, ending)
+        if self.learn == "none":
+            raise EdgeSNNError("Late labels need the rehearsal rule, and a runtime that learns.")
         if ends < begins:
             self._session.change(Kind.LABEL_PAST, payloads.LATE_LABEL.pack(index, begins, ends))
 
     def add_class(self, name: str) -> int:
-        if name not in self.names:
-            inputs.check_new_class(name, self.names, self.model.outputs)
-            self._session.change(Kind.ADD_CLASS, raw_state.pack_name(name))
-            self.names = (*self.names, name)
-        return self.names.index(name)
+        if name.casefold() in map(str.casefold, self.names):
+            return inputs.class_index(name, self.names)
+        inputs.check_new_class(name, self.names, self.model.outputs)
+        self._session.change(Kind.ADD_CLASS, raw_state.pack_name(name))
+        self.names = (*self.names, name)
+        return len(self.names) - 1
 
     def consolidate(self) -> None:
-        self._session.change(Kind.CONSOLIDATE)
+        self._send(Kind.CONSOLIDATE)
 
     def save(self, *, consolidate: bool = True) -> None:
         """Writes the learned state to the board's flash."""
@@ -171,19 +193,20 @@ class RemoteRuntime:
                 raw.clear()
         return bytes(raw)
 
+    def _send(self, kind: Kind, payload: bytes = b"") -> bytes:
+        """A stream that learns nothing has nothing to resend after a restart."""
+        return (self._session.read if self.learn == "none" else self._session.change)(kind, payload)
+
     def _send_runs(
-        self, kind: Kind, prefix: bytes, values: np.ndarray, labels: ArrayLike | None, hop: int
+        self, kind: Kind, prefix: bytes, values: np.ndarray, y: np.ndarray | None, hop: int
     ) -> Decisions:
         max_samples = hop * (self._max_reply // self._record.itemsize)
-        y = self._wire_labels(labels, len(values))
         parts = [self._decisions(b"")]
         for count, payload in runs.pack(values, y, self._max_request - len(prefix), max_samples):
-            reply = self._session.change(kind, prefix + payload)
+            reply = self._send(kind, prefix + payload)
             self.samples += count
             parts.append(self._decisions(reply))
-            if self.learn == "none":  # there is nothing to lose
-                self._session.set_checkpoint(self._open_request())
-            elif self._session.unsaved_bytes > _MAX_UNSAVED_BYTES:
+            if self._session.unsaved_bytes > _MAX_UNSAVED_BYTES:
                 self.save(consolidate=False)
         return Decisions.join(parts)
 
@@ -191,11 +214,13 @@ class RemoteRuntime:
         if labels is None or self.learn == "none":
             return None
         checked = inputs.as_labels(labels, count, self.model.outputs, len(self.names))
-        # Targets travel in the user's units, and `checked` holds them standardised.
-        return np.reshape(labels, checked.shape) if self.model.outputs.regression else checked
+        if self.model.outputs.regression:
+            # Targets travel in the user's units, and `checked` holds them standardised.
+            return np.where(np.isnan(checked), np.nan, np.reshape(labels, checked.shape))
+        return checked
 
     def _decisions(self, reply: bytes) -> Decisions:
-        records = np.frombuffer(reply, self._record)
+        records = np.frombuffer(reply, self._record).copy()
         samples = self.samples - 1 - records["back"].astype(np.int64)
         if self.model.outputs.regression:
             return Decisions(samples, self.names, values=records["values"])

@@ -74,7 +74,7 @@ def test_a_retried_request_is_never_learned_twice(small):
     assert (retried.damaged, retried.repeated) == (1, 2)
 
 
-def test_strangers_are_told_so_and_echoes_are_ignored(small):
+def test_unknown_hosts_get_lost_and_echoes_are_ignored(small):
     _, replies = conversation(
         small,
         Message(Kind.STATISTICS, 1),
@@ -126,6 +126,14 @@ def test_every_request_gets_its_reply_or_a_refusal(small, requests):
         assert reply.sequence == request.sequence and reply.kind in (request.kind + 128, 255)
 
 
+def test_a_known_class_name_gets_its_index_with_or_without_a_spare_slot(small):
+    handler = RequestHandler(small, Flash(SECTORS))
+    handler.handle(Kind.OPEN, OPEN)
+    names = (name.ljust(32, b"\0") for name in (b"Walk", b"jump", b"WALK", b"Jump"))
+    assert [handler.handle(Kind.ADD_CLASS, name)[0] for name in names] == [1, 3, 1, 3]
+    assert refusal_of(handler.handle, Kind.ADD_CLASS, b"x" * 32) == Refusal.NO_SUCH_CLASS
+
+
 def test_the_flash_record_is_laid_out_as_the_manual_says(small, states):
     flash, state = Flash(SECTORS), states[0]
     push(RequestHandler(small, flash), state)
@@ -168,7 +176,7 @@ def test_a_power_cut_at_every_flash_operation_leaves_the_old_state_or_the_new(
     assert cuts > 5
 
 
-def test_a_push_that_is_cut_off_damaged_or_unfit_leaves_the_old_state(small, states):
+def test_a_push_that_is_cut_off_damaged_or_invalid_leaves_the_old_state(small, states):
     flash, (old, new, _) = Flash(SECTORS), states
     push(handler := RequestHandler(small, flash), old)
     push(handler, new, upto=1000)
@@ -180,7 +188,7 @@ def test_a_push_that_is_cut_off_damaged_or_unfit_leaves_the_old_state(small, sta
     assert state_of(RequestHandler(small, flash)) == new
 
 
-def test_a_record_that_has_decayed_or_is_of_another_bundle_is_passed_over(small, states, tmp_path):
+def test_a_record_that_is_corrupt_or_of_another_bundle_is_skipped(small, states, tmp_path):
     flash = Flash(SECTORS)
     for state in states:
         push(RequestHandler(small, flash), state)

@@ -1,5 +1,6 @@
-"""A board behind a serial line must end where a runtime in this process does."""
+"""The link to a simulated board: float32 models, and faults. See also tests/test_contract.py."""
 
+import functools
 import time
 from dataclasses import replace
 
@@ -7,20 +8,22 @@ import numpy as np
 import pytest
 from boards import SECTORS, learning_board, local, raw, running, small_bundle
 from builders import labelled_stream, random_model, regression_stream
+from lessons import assert_same_decisions
+from pictures import picture_model
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.quantize import quantize
 from edgesnn.link.board import connect
 from edgesnn.runtime import Decisions, Runtime
 from edgesnn.wire.packets import Kind, Message
 from firmware_sim.faults import Faults
 from firmware_sim.flash import Flash, PowerCut, Slots
 
+assert_close_decisions = functools.partial(assert_same_decisions, rtol=1e-4, atol=1e-5)  # float32
 X, Y = labelled_stream(length=60)
 
 
 def lesson(learner):
-    """Everything that can be said to a learner, in pieces that fit one message each."""
+    """Every stream method, in pieces that fit one message each."""
     decisions = []
     new = learner.add_class("hüpfen")
     for start, labels in [(0, 0), (30, Y[30:60]), (60, None), (90, -1), (120, new), (150, 2)]:
@@ -33,13 +36,6 @@ def lesson(learner):
     return Decisions.join(decisions)
 
 
-def assert_same_decisions(found, wanted):
-    assert len(wanted) and found.names == wanted.names
-    for column in ("sample", "label", "confidence", "margin", "values"):
-        if getattr(wanted, column) is not None:
-            np.testing.assert_allclose(getattr(found, column), getattr(wanted, column), 1e-4, 1e-5)
-
-
 def taught(bundle):
     lesson(runtime := local(bundle))
     return runtime.state()
@@ -47,34 +43,16 @@ def taught(bundle):
 
 @pytest.mark.parametrize("options", [{}, {"continuous": False, "sensor": "motion"}])
 @pytest.mark.parametrize("learn", ["all", "readout"])
-def test_a_board_decides_and_learns_as_the_runtime_does(tmp_path, options, learn):
+def test_a_float32_board_decides_and_learns_as_the_runtime_does(tmp_path, options, learn):
     bundle = small_bundle(tmp_path / "model", **options)
     settings = {"learn": learn, "marks_recordings": True, "unsure_below": 0.55}
     runtime = local(bundle, **settings)
     with learning_board(bundle) as (port, _), connect(port, bundle) as board:
         board.open(**settings)
-        assert_same_decisions(lesson(board), lesson(runtime))
+        assert_close_decisions(lesson(board), lesson(runtime))
         assert raw(bundle, board.pull()) == raw(bundle, runtime.state())
         assert board.pull().counters["replayed"] > 0 and board.statistics().samples == len(X)
         assert not board.line_faults()["replies_damaged"]  # though a banner came first
-
-
-@pytest.mark.parametrize("continuous", [True, False])
-def test_int8_frames_give_the_same_bits_however_the_link_cuts_them(tmp_path, continuous):
-    bundle = small_bundle(tmp_path / "model", quantize(random_model(continuous=continuous)))
-    frames, runtime = np.rint(16 * X).astype(np.int8), local(bundle)
-    with learning_board(bundle) as (port, _), connect(port, bundle) as board:
-        board.open()
-        decisions = [
-            Decisions.join([each.process_frames(frames, Y), each.end_recording()])
-            for each in (board, runtime)
-        ]
-        board.save()
-        runtime.consolidate()
-        board.open()
-        assert_same_decisions(*decisions)
-        assert raw(bundle, board.pull()) == raw(bundle, runtime.state())
-        assert raw(bundle, board.pull()) != raw(bundle, local(bundle).state())
 
 
 def test_regression_targets_and_gaps_travel(tmp_path):
@@ -83,19 +61,11 @@ def test_regression_targets_and_gaps_travel(tmp_path):
     x[50], y[::3], y[::5, 0] = np.nan, np.nan, np.nan
     with learning_board(bundle) as (port, _), connect(port, bundle) as board:
         board.open()
-        assert_same_decisions(board.process(x, y), runtime.process(x, y))
+        assert_close_decisions(board.process(x, y), runtime.process(x, y))
         assert board.gaps == board.statistics().gaps == 1
         np.testing.assert_array_equal(
             board.pull().tensors["example_targets"], runtime.arena["example_targets"]
         )
-
-
-def test_no_labels_only_infer_while_minus_one_follows_drift(small):
-    with learning_board(small) as (port, _), connect(port, small) as board:
-        for labels, follows in ((None, False), (-1, True)):
-            board.open()
-            board.process(X, labels)
-            assert board.pull().tensors["drift.total"].any() == follows
 
 
 @pytest.mark.parametrize(
@@ -109,7 +79,7 @@ def test_no_labels_only_infer_while_minus_one_follows_drift(small):
 def test_faults_of_the_line_and_the_power_change_nothing_that_is_learned(small, faults, counted):
     with learning_board(small, **faults) as (port, _), connect(port, small) as board:
         board.open()
-        assert_same_decisions(lesson(board), lesson(local(small)))
+        assert_close_decisions(lesson(board), lesson(local(small)))
         assert raw(small, board.pull()) == raw(small, taught(small))
         assert board.line_faults()[counted] > 0
 
@@ -161,17 +131,14 @@ def test_opening_forgets_what_was_not_saved_and_can_reset(small):
         assert raw(small, board.pull()) == pretrained and len(board.names) == 3
 
 
-def test_bad_input_is_refused_before_it_is_sent(small):
+def test_a_name_or_state_that_a_board_cannot_hold_is_refused(small):
     state = taught(small)
-    spoilt = replace(state, tensors=state.tensors | {"offset": state.tensors["offset"] * np.nan})
+    invalid = replace(state, tensors=state.tensors | {"offset": state.tensors["offset"] * np.nan})
     with learning_board(small) as (port, _), connect(port, small) as board:
         board.open()
         for mistake, words in [
-            (lambda: board.process(X, 3), "Unknown label 3"),
-            (lambda: board.process(X[:, :2]), "shaped"),
             (lambda: board.add_class("x" * 33), "32 bytes"),
-            (lambda: board.label_past(0, 99), "late label"),
-            (lambda: board.push(spoilt), "not finite"),
+            (lambda: board.push(invalid), "not finite"),
             (lambda: board.push(replace(state, bundle="0" * 64)), "another bundle"),
         ]:
             with pytest.raises(EdgeSNNError, match=words):
@@ -230,3 +197,31 @@ def test_a_board_that_keeps_restarting_is_given_up(small, monkeypatch):
         board.open()
         with pytest.raises(EdgeSNNError, match="keeps restarting"):
             board.consolidate()
+
+
+def test_a_class_added_to_a_stream_that_learns_nothing_survives_a_restart(small):
+    with learning_board(small) as (port, simulated), connect(port, small) as board:
+        board.open(learn="none")
+        board.add_class("jump")
+        board.process(X[:30])
+        simulated.faults = Faults(power_cut_at=simulated.packets + 1)
+        board.process(X[:30])
+        assert board.pull().names == board.names and board.line_faults()["restarts"] == 1
+
+
+@pytest.mark.parametrize("kind", ["imported", "picture"])
+def test_models_without_a_c_export_refuse_input_as_the_runtime_does(tmp_path, kind):
+    if kind == "picture":
+        model, method, values = picture_model(), "process_frames", np.zeros((1, 1), np.int8)
+    else:
+        model, method, values = random_model(), "process", np.vstack([X, 99 * X])
+        model = replace(model, front_end=replace(model.front_end, clips=False))
+    bundle, errors = small_bundle(tmp_path / "model", model), []
+    flash = Flash([1 << 20] * 2)
+    with learning_board(bundle, flash) as (port, _), connect(port, bundle) as board:
+        board.open()
+        for stream in (board, local(bundle)):
+            with pytest.raises(EdgeSNNError) as raised:
+                getattr(stream, method)(values)
+            errors.append(str(raised.value))
+        assert errors[0] == errors[1] and board.samples == 0

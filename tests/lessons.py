@@ -1,0 +1,67 @@
+"""Lessons that use every part of a learner, for a `Runtime` or a board."""
+
+import numpy as np
+from builders import labelled_stream, regression_stream, samples_of
+
+from edgesnn import Decisions
+
+
+def assert_same_decisions(found, wanted, rtol=1e-5, atol=1e-6):
+    assert len(wanted) and found.names == wanted.names
+    for column in ("sample", "label", "confidence", "margin", "values"):
+        if (values := getattr(wanted, column)) is not None:
+            assert getattr(found, column).dtype == values.dtype
+            np.testing.assert_allclose(getattr(found, column), values, rtol, atol, err_msg=column)
+
+
+def lesson_in_frames(learner):
+    """Runs of labels, with pauses. One run has extreme frames, to test saturation."""
+    model, rng, decisions = learner.model, np.random.default_rng(0), []
+    if not model.outputs.regression:
+        learner.add_class("new")
+    for number, length in enumerate([30, 3, 17, 1, 45, 9, 26, 14]):
+        spread = 300 if number == 4 else 20
+        frames = rng.normal(0, spread, (length, model.front_end.width))
+        labels = np.full(length, number % len(learner.names))
+        labels[5:8] = -1
+        if model.outputs.regression:
+            labels = rng.normal(10, spread / 10, (length, model.outputs.capacity))
+            labels[::3], labels[::4, 0] = np.nan, np.nan
+        frames = frames.clip(-128, 127).astype(np.int8)
+        decisions.append(learner.process_frames(frames, None if number == 5 else labels))
+        if number % 3:
+            decisions.append(learner.end_recording())
+    learner.consolidate()
+    return Decisions.join(decisions)
+
+
+def lesson_in_samples(learner):
+    """With gaps, a recording shorter than a window, sparse and late labels, and drift."""
+    model = learner.model
+    channels, hop = model.signal.channels, model.front_end.hop
+    if model.outputs.regression:
+        x, y = regression_stream(channels=channels)
+        y[np.arange(len(y)) % 7 > 0] = np.nan
+    else:
+        x, y = labelled_stream(channels=channels)
+        y[200:][np.arange(100) % 9 > 0] = -1
+    x[50, 0], x[187] = np.nan, np.inf
+    gappy = x[:31].copy()
+    gappy[[23, 28]] = np.nan  # so the label that follows the last frame must teach nothing
+    decisions = [learner.process(gappy[:30]), learner.process(gappy[30:], y[:1])]
+    decisions.append(learner.end_recording())
+    for start, stop in [(0, 100), (100, 103), (103, 191), (191, 246)]:
+        decisions += [learner.process(x[start:stop], y[start:stop]), learner.end_recording()]
+    decisions += [learner.process(x[246:255], y[246:255]), learner.process(x[255:])]
+    if not model.outputs.regression:
+        learner.process(x[:9], 0)
+        for label, begins, ends in [(1, 80, 30), (0, 30, 19), (2, 14, 0)]:  # all corrections
+            learner.label_past(
+                label, begins / model.signal.rate_hz, ending=ends / model.signal.rate_hz
+            )
+        learner.consolidate()
+        for label in (0, 1, 2, 0, 1, 2):
+            drifted = samples_of([label] * 20 * hop, channels=channels, shift=0.8)
+            decisions += [learner.process(drifted, -1), learner.end_recording()]
+    learner.consolidate()
+    return Decisions.join(decisions)
