@@ -36,10 +36,6 @@ class Restarted(Exception):
     """The board restarted, and lost everything that it had not saved."""
 
 
-class Refused(EdgeSNNError):
-    """The board rejected a request, which changed nothing."""
-
-
 class Exchange:
     """One request and its reply at a time, matched by sequence number."""
 
@@ -61,7 +57,7 @@ class Exchange:
         if reply.kind == Kind.REFUSED:
             code = int.from_bytes(reply.payload, "little")
             reason = _REASONS.get(code, f"code {code}")
-            raise Refused(f"{self.port.name}: the board refused {kind.name}: {reason}.")
+            raise EdgeSNNError(f"{self.port.name}: the board refused {kind.name}: {reason}.")
         return reply.payload
 
     def _reply_to(self, packet: bytes, kind: Kind) -> Message:

@@ -9,8 +9,7 @@ from io import BufferedReader
 
 import numpy as np
 
-from edgesnn.streams.binary import npy
-from edgesnn.streams.binary.arrays import Archive, StoredArray
+from edgesnn.streams.binary.npy import Archive, StoredArray, array_stream
 from edgesnn.streams.errors import ReadError, join_names
 from edgesnn.streams.events import arrays
 from edgesnn.streams.options import Expected, ReadOptions
@@ -32,7 +31,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
 def _read_samples(archive: Archive, x: StoredArray, missing: float | None) -> Stream:
     y, starts = archive.get("y"), archive.get("starts")
     rows = min(samples_per_chunk(array.width) for array in (x, y) if array)
-    stream = npy.array_stream(x, rows, missing)
+    stream = array_stream(x, rows, missing)
     stream.rate_hz = _rate_hz(archive.get("rate_hz"))
     stream.channel_names = archive.names("channel_names", x.width)
     if y:

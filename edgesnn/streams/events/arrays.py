@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgesnn.streams.binary.arrays import Archive, StoredArray
+from edgesnn.streams.binary.npy import Archive, StoredArray
 from edgesnn.streams.errors import ReadError
 from edgesnn.streams.events.binning import Events, bin_events
 from edgesnn.streams.options import Expected, ReadOptions

@@ -21,8 +21,7 @@ from edgesnn.streams.stream import (
 )
 from edgesnn.wire import runs
 from edgesnn.wire.packets import SEQUENCES, VERSION, Kind, Message, version_mismatch
-from edgesnn.wire.payloads import LATE_LABEL, U32
-from edgesnn.wire.sensor import READINGS, SAMPLE_NUMBERS, Description
+from edgesnn.wire.payloads import LATE_LABEL, READINGS, SAMPLE_NUMBERS, U32, Description
 
 Batch = list[Message | None]  # what has arrived together, with None for each damaged piece
 _MAX_GAP = 1 << 16  # samples; a longer loss is counted in full, but not filled in full

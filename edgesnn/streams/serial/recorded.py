@@ -19,10 +19,8 @@ _NO_DESCRIPTION = "holds no undamaged description of its samples. Copy or record
 
 def read(file: BufferedReader, options: ReadOptions) -> Stream:
     """`file` is positioned after the magic string."""
-    return _from_file(file, options) if file.seekable() else _from_pipe(file, options)
-
-
-def _from_pipe(file: BufferedReader, options: ReadOptions) -> Stream:
+    if file.seekable():
+        return _from_file(file, options)
     batches = _batches(file)
     for batch in batches:
         if description := last_description(batch):

@@ -8,8 +8,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.streams.stream import Chunk, Stream
 from edgesnn.wire import runs
 from edgesnn.wire.packets import Kind, Message, next_sequence
-from edgesnn.wire.payloads import LATE_LABEL, U32
-from edgesnn.wire.sensor import READINGS, SAMPLE_NUMBERS, Description
+from edgesnn.wire.payloads import LATE_LABEL, READINGS, SAMPLE_NUMBERS, U32, Description
 
 _PACKET_BYTES = 4096  # of samples; one damaged byte loses a whole packet
 
