@@ -1,4 +1,4 @@
-"""Each statement of the forward pass, behind one signature, so that they can be compared."""
+"""The runtime, onnxruntime and PyTorch behind one signature, so that they can be compared."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class RuntimeBackend:
 
 def onnx_backend(graph: Path) -> Backend:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # more only wait for each other on layers this small
+    options.intra_op_num_threads = 1  # more threads do not speed up layers this small
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def run(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:

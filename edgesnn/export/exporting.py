@@ -1,4 +1,4 @@
-"""The whole of `edgesnn export`."""
+"""`edgesnn export`: from a model, a checkpoint or a bundle to a verified bundle."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import onnx_backend, torch_backend
 from edgesnn.export.c_folder import check_for_c, write_c
 from edgesnn.export.graph import build_graph
-from edgesnn.export.placing import earlier_bundle, place
+from edgesnn.export.placing import place, replaceable_files
 from edgesnn.export.quantize import at_precision
 from edgesnn.export.verification import compare, compare_firing
 from edgesnn.model import Model
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Exported:
     folder: Path
-    fitted: Fitted  # the model as it was written, its memory, and what it gave up
+    fitted: Fitted  # the model as it was written, its memory, and what was reduced to fit
     agreement: dict[str, float]  # for each backend, its share of decisions equal to the runtime's
     set_aside: Path | None  # an earlier bundle that had learned state
     firing: list[dict[str, float]]  # each layer's rate by precision, if it was quantized here
@@ -53,12 +53,12 @@ def export(
 ) -> Exported:
     """Writes a bundle from a model, a checkpoint or another bundle, once it has been verified.
 
-    With `state`, what was learned there is built in. `precision` is by default the source's own.
+    `state` names learned state to merge in. `precision` is by default the source's own.
     With `board`, the model is made to fit it. `network` is the PyTorch module that a model came
     from, to be compared with it. `c_folder` gets the model and the core as C source.
     """
     out = Path(out)
-    earlier_bundle(out)
+    replaceable_files(out)
     model = read_source(source, state)
     fitted = fit_to(at_precision(model, precision), board)
     if c_folder:
@@ -87,7 +87,7 @@ def export(
 
 
 def _verify_bundle(folder: Path) -> float:
-    """As it is read back from disk."""
+    """Reads the bundle back from disk, and compares its graph with the runtime."""
     onnx.checker.check_model(folder / GRAPH, full_check=True)
     return compare(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))
 
@@ -97,8 +97,8 @@ def is_checkpoint(source: Source) -> bool:
 
 
 def read_source(source: Source, state: str | Path | None = None) -> Model:
-    """With `state`, what was learned there is built in."""
-    model, checksum = _read(source)
+    """`state` names learned state to merge into the model."""
+    model, checksum = _read_model(source)
     if state is None:
         return model
     runtime = Runtime(model, engine="numpy", checksum=checksum or checksum_of(model))
@@ -107,7 +107,7 @@ def read_source(source: Source, state: str | Path | None = None) -> Model:
     return runtime.adapted_model()
 
 
-def _read(source: Source) -> tuple[Model, str | None]:
+def _read_model(source: Source) -> tuple[Model, str | None]:
     """Also returns the checksum, if the source has stored one."""
     if isinstance(source, Model):
         return source, None

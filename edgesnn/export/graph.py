@@ -73,19 +73,19 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     def drive(x: Activity, owner: str) -> str:
         return _drive(graph, x, network.parts[owner], parameters[owner])
 
-    seen = [Activity(graph.encoded("frames", *_INPUT))]  # by each layer, then by the readout
+    activities = [Activity(graph.encoded("frames", *_INPUT))]  # of each layer, then of the readout
     for index, layer in enumerate(network.layers):
         owner = f"layers.{index}"
-        drives = drive(seen[index], owner)
+        drives = drive(activities[index], owner)
         if layer.residual:
-            shortcut = _shortcut(graph, seen[index - 1], network.layers[index - 1], layer)
+            shortcut = _shortcut(graph, activities[index - 1], network.layers[index - 1], layer)
             drives = graph.added(drives, shortcut)
         numbers = {name: number for number, (at, name) in enumerate(states) if at == index}
         fired = _neurons(graph, owner, layer, parameters[owner], numbers, drives)
-        seen.append(_output(graph, fired, layer))
-    scores = drive(seen[-1], "readout")
+        activities.append(_output(graph, fired, layer))
+    scores = drive(activities[-1], "readout")
     if network.direct:
-        scores = graph.added(scores, drive(seen[0], "direct"))
+        scores = graph.added(scores, drive(activities[0], "direct"))
     graph.decoded(scores, VALUE_BITS, named="scores")
 
     def state_values(prefix: str) -> list[onnx.ValueInfoProto]:
@@ -109,12 +109,12 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _drive(graph: FloatNodes, x: Activity, part: Layer | Readout, own: Parameters) -> str:
+def _drive(graph: FloatNodes, x: Activity, part: Layer | Readout, names: Parameters) -> str:
     if isinstance(part, Layer) and (geometry := part.convolution):
         planes = as_planes(graph, x, part.input_channels, geometry.input_grid)
-        weights = kernels(graph, own["weights"], geometry.kernel, part.channels)
-        return graph.convolved(planes, weights, own["bias"], part)
-    return graph.drive(*dense_operands(graph, x, own["weights"]), own["bias"], part)
+        weights = kernels(graph, names["weights"], geometry.kernel, part.channels)
+        return graph.convolved(planes, weights, names["bias"], part)
+    return graph.drive(*dense_operands(graph, x, names["weights"]), names["bias"], part)
 
 
 def _shortcut(graph: FloatNodes, x: Activity, first: Layer, second: Layer) -> str:
@@ -162,19 +162,19 @@ def _neurons(
     return fired
 
 
-def _neuron_step(step: FloatNodes, layer: Layer, own: Parameters) -> onnx.GraphProto:
+def _neuron_step(step: FloatNodes, layer: Layer, names: Parameters) -> onnx.GraphProto:
     """`Scan`'s body: the equations of `edgesnn.model.Layer` for one frame."""
     before = {name: f"{step.prefix}.{name}" for name in (*_state(layer), "drive")}
     drive, after = before["drive"], {}
     if layer.recurrent is not None:
-        drive = step.added(drive, step.drive(before["spikes"], own["recurrent"], None, layer))
+        drive = step.added(drive, step.drive(before["spikes"], names["recurrent"], None, layer))
     if layer.current_leak is not None:
-        drive = step.added(step.scaled(before["current"], own["current_leak"]), drive)
+        drive = step.added(step.scaled(before["current"], names["current_leak"]), drive)
         after["current"] = drive
-    potential = step.added(step.scaled(before["membrane"], own["leak"]), drive)
-    fired = step.add("Cast", step.add("Greater", potential, own["threshold"]), to=step.element)
+    potential = step.added(step.scaled(before["membrane"], names["leak"]), drive)
+    fired = step.add("Cast", step.add("Greater", potential, names["threshold"]), to=step.element)
     # Arithmetic, because onnxruntime's `Where` is several times slower.
-    drop = potential if layer.reset == "zero" else own.get("drop", own["threshold"])
+    drop = potential if layer.reset == "zero" else names.get("drop", names["threshold"])
     after["membrane"] = step.saturated(step.add("Sub", potential, step.add("Mul", fired, drop)))
     if layer.recurrent is not None:  # an output needs a name of its own
         after["spikes"] = step.add("Identity", step.spikes(fired))
@@ -202,7 +202,7 @@ def _shape(layer: Layer) -> tuple[int, ...]:
 
 
 def _weighted_mean(graph: FloatNodes, step_weights: Sequence[float]) -> str:
-    """Both factors are cut to one length, so that a block that is no whole picture still runs."""
+    """Both factors are cut to one length, so that a block of any length runs."""
     shares = graph.constant(np.divide(step_weights, len(step_weights)), TensorProto.FLOAT)
     start = graph.indices(0)
     shares = graph.add("Slice", shares, start, graph.add("Shape", "scores", end=1))

@@ -1,4 +1,8 @@
-"""The runtime's arithmetic in standard ONNX operators, for each number format."""
+"""The runtime's arithmetic in standard ONNX operators, for each number format.
+
+The runtime's activity is flat, in the order [row, column, channel]. ONNX convolves planes,
+[channel, row, column], so the functions at the end convert between the two.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,7 @@ class FloatNodes:
         return self.add("Reshape", x, self.indices(*shape))
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
-        """From float32."""
+        """Converts float32 to the graph's number format."""
         return x
 
     def decoded(self, x: str, bits: int, named: str) -> str:
@@ -59,14 +63,14 @@ class FloatNodes:
     def weights(self, stored: str) -> str:
         return stored
 
-    def drive(self, x: str, weights: str, bias: str | None, of: Layer | Readout) -> str:
+    def drive(self, x: str, weights: str, bias: str | None, part: Layer | Readout) -> str:
         return self.add("Gemm", x, weights, bias) if bias else self.add("MatMul", x, weights)
 
-    def convolved(self, x: str, kernels: str, bias: str, of: Layer) -> str:
-        return self.add("Conv", x, kernels, bias, **_sliding(of.geometry))
+    def convolved(self, x: str, kernels: str, bias: str, part: Layer) -> str:
+        return self.add("Conv", x, kernels, bias, **_sliding(part.geometry))
 
     def as_drive(self, x: str) -> str:
-        """An input, for a shortcut."""
+        """Converts an input to the format of a drive, for a shortcut."""
         return x
 
     def saturated(self, x: str) -> str:
@@ -79,7 +83,7 @@ class FloatNodes:
         return self.saturated(self.add("Add", a, b))
 
     def spikes(self, fired: str) -> str:
-        """From ones and zeros."""
+        """Converts ones and zeros to the format of an input."""
         return fired
 
     def pooled(self, fired: str, geometry: Convolution) -> str:
@@ -96,11 +100,11 @@ class IntegerNodes(FloatNodes):
 
     element = TensorProto.INT32
     _ZERO_POINT = 128
-    _LIFT = 2**30  # makes any number that is rounded positive, and leaves it in 32 bits
+    _OFFSET = 2**30  # makes any number that is rounded positive, and leaves it in 32 bits
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
         steps = self.add("Round", self.add("Mul", x, self._float(2**bits)))
-        return self.add("Cast", self._within(steps, limit, TensorProto.FLOAT), to=self.element)
+        return self.add("Cast", self._clip(steps, limit, TensorProto.FLOAT), to=self.element)
 
     def decoded(self, x: str, bits: int, named: str) -> str:
         steps = self.add("Cast", x, to=TensorProto.FLOAT)
@@ -109,18 +113,18 @@ class IntegerNodes(FloatNodes):
     def weights(self, stored: str) -> str:
         return self._unsigned(self.add("Cast", stored, to=self.element))
 
-    def drive(self, x: str, weights: str, bias: str | None, of: Layer | Readout) -> str:
-        return self._as_value(self._product("MatMulInteger", x, weights), bias, of)
+    def drive(self, x: str, weights: str, bias: str | None, part: Layer | Readout) -> str:
+        return self._as_value(self._product("MatMulInteger", x, weights), bias, part)
 
-    def convolved(self, x: str, kernels: str, bias: str, of: Layer) -> str:
-        total = self._product("ConvInteger", x, kernels, **_sliding(of.geometry))
-        return self._as_value(total, self.reshaped(bias, -1, 1, 1), of)
+    def convolved(self, x: str, kernels: str, bias: str, part: Layer) -> str:
+        total = self._product("ConvInteger", x, kernels, **_sliding(part.geometry))
+        return self._as_value(total, self.reshaped(bias, -1, 1, 1), part)
 
     def as_drive(self, x: str) -> str:
         return self.add("Mul", x, self.constant(2 ** (VALUE_BITS - INPUT_BITS)))
 
     def saturated(self, x: str) -> str:
-        return self._within(x, VALUE_LIMIT, self.element)
+        return self._clip(x, VALUE_LIMIT, self.element)
 
     def scaled(self, x: str, factor: str) -> str:
         return self._rounded(super().scaled(x, factor), FACTOR_BITS)
@@ -148,22 +152,22 @@ class IntegerNodes(FloatNodes):
         zero = self.constant(self._ZERO_POINT, TensorProto.UINT8)
         return self.add(operator, self._unsigned(x), weights, zero, zero, **attributes)
 
-    def _as_value(self, total: str, bias: str | None, of: Layer | Readout) -> str:
+    def _as_value(self, total: str, bias: str | None, part: Layer | Readout) -> str:
         # A larger sum saturates whatever the bias, and might overflow in the shift.
-        total = self._within(total, (2 * BIAS_LIMIT) >> weight_shift(of), self.element)
-        total = self.add("Mul", total, self.constant(2 ** weight_shift(of)))
+        total = self._clip(total, (2 * BIAS_LIMIT) >> weight_shift(part), self.element)
+        total = self.add("Mul", total, self.constant(2 ** weight_shift(part)))
         if bias:
             total = self.add("Add", total, bias)
         return self.saturated(self._rounded(total, BIAS_BITS - VALUE_BITS))
 
-    def _within(self, x: str, limit: int, element: int) -> str:
+    def _clip(self, x: str, limit: int, element: int) -> str:
         return self.add("Clip", x, self.constant(-limit, element), self.constant(limit, element))
 
     def _rounded(self, x: str, bits: int) -> str:
         """ONNX cannot shift a signed number, and Div rounds down only a positive one."""
-        raised = self.add("Add", x, self.constant(self._LIFT + 2 ** (bits - 1)))
+        raised = self.add("Add", x, self.constant(self._OFFSET + 2 ** (bits - 1)))
         shifted = self.add("Div", raised, self.constant(2**bits))
-        return self.add("Sub", shifted, self.constant(self._LIFT >> bits))
+        return self.add("Sub", shifted, self.constant(self._OFFSET >> bits))
 
 
 def _sliding(geometry: Convolution) -> dict[str, Any]:
@@ -183,7 +187,7 @@ def as_planes(graph: FloatNodes, x: Activity, channels: int, grid: Size) -> str:
     if x.planes == (channels, *grid):
         return x.name
     flat = as_flat(graph, x)
-    if _has_one_order((channels, *grid)):
+    if _orders_are_equal((channels, *grid)):
         return graph.reshaped(flat, -1, channels, *grid)
     return graph.add("Transpose", graph.reshaped(flat, -1, *grid, channels), perm=(0, 3, 1, 2))
 
@@ -191,13 +195,13 @@ def as_planes(graph: FloatNodes, x: Activity, channels: int, grid: Size) -> str:
 def as_flat(graph: FloatNodes, x: Activity) -> str:
     if x.planes is None:
         return x.name
-    if _has_one_order(x.planes):
+    if _orders_are_equal(x.planes):
         return graph.add("Flatten", x.name)
     return graph.add("Flatten", graph.add("Transpose", x.name, perm=(0, 2, 3, 1)))
 
 
 def dense_operands(graph: FloatNodes, x: Activity, weights: str) -> tuple[str, str]:
-    """For a matrix product. The weights are reordered, once at loading, and not the planes."""
+    """The operands of a matrix product. Reordering the weights costs time only at loading."""
     if x.planes is None:
         return x.name, weights
     channels, *grid = x.planes
@@ -211,5 +215,5 @@ def kernels(graph: FloatNodes, weights: str, size: Size, channels: int) -> str:
     return graph.add("Transpose", graph.reshaped(weights, *size, -1, channels), perm=(3, 2, 0, 1))
 
 
-def _has_one_order(planes: Planes) -> bool:
+def _orders_are_equal(planes: Planes) -> bool:
     return planes[0] in (1, math.prod(planes))

@@ -1,4 +1,4 @@
-"""Puts a new bundle in its place, and keeps the earlier one for what was learned on it."""
+"""Moves a new bundle into place, and keeps the earlier one if learned state may depend on it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from edgesnn.model.bundle import GRAPH, MANIFEST, bundle_files, default_state, r
 from edgesnn.storage import undo_path
 
 
-def earlier_bundle(out: Path) -> list[Path]:
+def replaceable_files(out: Path) -> list[Path]:
     """The files that an export to `out` may replace. Refuses a place that holds something else."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return []
@@ -28,11 +28,11 @@ def place(staged: Path, out: Path, *, keep_earlier: bool) -> Path | None:
     """Moves the files of `staged` into `out`.
 
     Returns where the earlier bundle and its state were set aside, if it has state or
-    `keep_earlier` is set. Nothing is replaced until its copy is on the medium.
+    `keep_earlier` is set. Nothing is replaced until its copy is synced to disk.
     """
     state, aside = default_state(out), None
     with storage.locked(state):
-        earlier = earlier_bundle(out)
+        earlier = replaceable_files(out)
         if state.exists() or (earlier and (keep_earlier or undo_path(state).exists())):
             aside = _free_name(state.with_suffix(""))
             _copy(earlier, aside)
@@ -42,9 +42,9 @@ def place(staged: Path, out: Path, *, keep_earlier: bool) -> Path | None:
                     storage.move(old, new)
         elif (checksum := _checksum(out)) and checksum != _checksum(staged):
             # State that was saved elsewhere, or on another machine, is useless without it.
-            shelf = state.with_name(f".{state.stem}.earlier")
-            _copy(earlier, shelf / checksum[:12])
-            storage.disk.sync(shelf.parent)
+            archive = state.with_name(f".{state.stem}.earlier")
+            _copy(earlier, archive / checksum[:12])
+            storage.disk.sync(archive.parent)
         _replace(earlier, staged, out)
     return aside
 

@@ -1,4 +1,4 @@
-"""A float32 model to an int8 one."""
+"""Quantises a float32 model to int8."""
 
 from __future__ import annotations
 
@@ -21,29 +21,29 @@ from edgesnn.runtime.encoding import Integers
 _HEADROOM = 1.2  # for weights to grow in learning
 _TINY = 1e-9
 _CODE = Integers()
-# A channel's membrane should move within this range, which int16 holds finely and with room.
-_LEAST_REACH, _MOST_REACH = 0.25, 16
-# Of a layer's largest weight, for the largest of each channel. One dense neuron matters less.
-_LEAST_SHARE, _LEAST_DENSE_SHARE = 1 / 4, 1 / 16
+# A channel's membrane should move within this range, which int16 holds with precision to spare.
+_MIN_RANGE, _MAX_RANGE = 0.25, 16
+# Each channel's largest weight should reach this share of the layer's. A dense neuron matters less.
+_MIN_SHARE, _MIN_DENSE_SHARE = 1 / 4, 1 / 16
 
 
 def at_precision(model: Model, precision: str | None) -> Model:
-    """None keeps the model's own."""
+    """Converts the model to `precision`. None keeps its own."""
     if precision in (None, model.precision):
         return model
     if precision != "int8":
         raise EdgeSNNError(
-            f"A model of {model.precision} cannot become {precision}. Only float32 converts, to "
+            f"A model of {model.precision} cannot become {precision}. Only float32 converts to "
             "int8, so start from the checkpoint or a float32 bundle."
         )
     return quantize(replace(model, network=equalised(model.network)))
 
 
 def equalised(network: Network) -> Network:
-    """The same spikes, from channels that have been brought to scales that int8 can share.
+    """Rescales each layer's channels so that they can share one int8 scale. No spike changes.
 
     A neuron fires alike if its weights, bias and threshold are all multiplied by one number, and
-    a power of two does that exactly. A shortcut has no weights, so it pins its layer's scale.
+    a power of two does that exactly. A shortcut has no weights, so its layer cannot be rescaled.
     """
     parts = network.parts
     for owner, layer in parts.items():
@@ -53,7 +53,7 @@ def equalised(network: Network) -> Network:
 
 
 def rescaled(layer: Layer, factors: np.ndarray | float) -> Layer:
-    """With each channel's potentials multiplied by its factor, which is positive."""
+    """Multiplies each channel's potentials by its factor, which is positive."""
     arrays = {**_matrices(layer), "bias": layer.bias, **_levels(layer)}
     return replace(layer, **{name: (x * factors).astype(np.float32) for name, x in arrays.items()})
 
@@ -62,13 +62,13 @@ def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
     """[channels] powers of two, which are 1 unless a channel's scale would cost it precision."""
     weights = np.vstack([*_matrices(layer).values()], dtype=np.float64)
     sizes = [np.linalg.norm(weights, axis=0), layer.bias, *_levels(layer).values()]
-    reach = np.abs(sizes).max(0).clip(_TINY)
+    magnitude = np.abs(sizes).max(0).clip(_TINY)
     largest = np.abs(weights).max(0).clip(_TINY)
-    ceiling = 127 / _HEADROOM / 2 ** _least_bits(owner, layer)
-    most = np.floor(np.log2(np.minimum(_MOST_REACH / reach, ceiling / largest)))
-    doublings = np.ceil(np.log2(_LEAST_REACH / reach)).clip(0).clip(None, most)
-    doublings[reach == _TINY] = 0
-    share = _LEAST_SHARE if layer.convolution else _LEAST_DENSE_SHARE
+    ceiling = 127 / _HEADROOM / 2 ** _min_weight_bits(owner, layer)
+    most = np.floor(np.log2(np.minimum(_MAX_RANGE / magnitude, ceiling / largest)))
+    doublings = np.ceil(np.log2(_MIN_RANGE / magnitude)).clip(0).clip(None, most)
+    doublings[magnitude == _TINY] = 0
+    share = _MIN_SHARE if layer.convolution else _MIN_DENSE_SHARE
     wanted = share * (largest * 2**doublings).max()
     doublings = np.maximum(doublings, np.ceil(np.log2(wanted / largest))).clip(None, most)
     return np.exp2(doublings, dtype=np.float32)
@@ -86,7 +86,7 @@ def _quantized(owner: str, part: Layer | Readout) -> Layer | Readout:
     matrices = _matrices(part)
     largest = max(_TINY, *(float(np.abs(matrix).max()) for matrix in matrices.values()))
     bits = min(math.floor(math.log2(127 / (_HEADROOM * largest))), MOST_WEIGHT_BITS)
-    if bits < _least_bits(owner, part):
+    if bits < _min_weight_bits(owner, part):
         raise EdgeSNNError(
             f"{owner} cannot be held in int8: with weights up to {largest:.3g} and "
             f"{len(part.input_mean):,} inputs, its sums could overflow."
@@ -116,7 +116,7 @@ def _present(part: Layer | Readout, *names: str) -> dict[str, np.ndarray]:
     return {name: getattr(part, name) for name in names if getattr(part, name, None) is not None}
 
 
-def _least_bits(owner: str, part: Layer | Readout) -> int:
+def _min_weight_bits(owner: str, part: Layer | Readout) -> int:
     """However the weights change, a neuron's sum must fit in 32 bits at the bias's binary point."""
     largest_input = 127 if owner in ("layers.0", "direct") else 1 << INPUT_BITS
     worst_sum = 127 * largest_input * len(part.input_mean)

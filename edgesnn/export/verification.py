@@ -1,9 +1,9 @@
-"""Checks that another backend computes what the runtime does.
+"""Checks that another backend computes what the runtime does, and that int8 silences no layer.
 
 Float sums differ in their last bit between libraries, so a neuron within rounding of its threshold
 may fire in only one of them, and that spike then spreads. Each step is therefore compared from the
-same state, a difference is excused only downstream of such a neuron, and whole runs are compared
-as a share of equal decisions. Integers have no such excuse: an int8 model must give the same bits.
+same state, a difference is tolerated only downstream of such a neuron, and whole runs are compared
+as a share of equal decisions. An int8 model must give the same bits.
 """
 
 from __future__ import annotations
@@ -17,16 +17,17 @@ from edgesnn.export.backends import Backend, RuntimeBackend, State, zero_state
 from edgesnn.frontend import Framer, encode, to_frames
 from edgesnn.model import FRAME_STEP, Layer, Model, Network
 from edgesnn.runtime import Runtime
+from edgesnn.training.losses import loss_for
 
 _TOLERANCE, _ROUNDING = 1e-3, 1e-4
-_MOST_EXCUSED = 0.75  # of the steps; the others agree in every neuron and score
-_LEAST_AGREEMENT = 0.9
+_MAX_TOLERATED = 0.75  # of the steps; the others agree in every neuron and score
+_MIN_AGREEMENT = 0.9
+_MIN_FIRING = 0.25  # of the float32 layer's rate
+_FRAMES, _LONGEST_RUN = 256, 32
+_MIN_RUNS, _SHORTEST_RUN = 4, 4
+_MAX_PRODUCTS = 4e9  # multiplications in all the runs, so a large network gets shorter ones
 
 Result = tuple[np.ndarray, State]
-_LEAST_FIRING = 0.25  # of the float32 layer's rate
-_FRAMES, _LONGEST_RUN = 256, 32
-_LEAST_RUNS, _SHORTEST_RUN = 4, 4
-_PRODUCTS = 4e9  # of weights and inputs in all the runs, which is what shortens a large network's
 
 
 def compare(model: Model, name: str, backend: Backend) -> float:
@@ -42,42 +43,45 @@ def compare(model: Model, name: str, backend: Backend) -> float:
 def _compare_bits(
     network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
 ) -> None:
-    state = _stirred(network)
-    for block in runs:  # one after another, so that state goes in, too
-        (wanted, wanted_state), (got, got_state) = reference(block, state), backend(block, state)
-        pairs = {f"layer {k[0]}'s {k[1]}": (got_state[k], wanted_state[k]) for k in state}
-        for what, pair in (pairs | {"the scores": (got, wanted)}).items():
+    state = _active_state(network)
+    for block in runs:  # one after another, so that the state inputs are checked too
+        (expected, expected_state), (got, got_state) = (
+            reference(block, state),
+            backend(block, state),
+        )
+        pairs = {f"layer {k[0]}'s {k[1]}": (got_state[k], expected_state[k]) for k in state}
+        for what, pair in (pairs | {"the scores": (got, expected)}).items():
             if not np.array_equal(*pair):
                 raise EdgeSNNError(f"{name} and the runtime disagree on the bits of {what}.")
-        state = wanted_state
+        state = expected_state
 
 
 def _compare_steps(
     network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
 ) -> None:
-    state, excuses = _stirred(network), _MOST_EXCUSED * len(runs) * runs.shape[1]
+    state, allowance = _active_state(network), _MAX_TOLERATED * len(runs) * runs.shape[1]
     for run in runs:
         for frame in run[:, None]:
-            wanted = reference(frame, state)
-            difference, excused = _first_difference(network, wanted, backend(frame, state))
-            excuses -= excused
-            if difference and not (excused and excuses >= 0):
+            expected = reference(frame, state)
+            difference, tolerated = _first_difference(network, expected, backend(frame, state))
+            allowance -= tolerated
+            if difference and not (tolerated and allowance >= 0):
                 raise EdgeSNNError(f"{name} and the runtime disagree on {difference}.")
-            state = wanted[1]
+            state = expected[1]
         state = zero_state(network)
 
 
-def _first_difference(network: Network, wanted: Result, got: Result) -> tuple[str | None, bool]:
-    """Of one step, and whether a spike of an earlier layer may rightly have caused it."""
-    doubtful = False
+def _first_difference(network: Network, expected: Result, got: Result) -> tuple[str | None, bool]:
+    """The first difference in one step, and whether a flipped spike upstream may explain it."""
+    flip_upstream = False
     for index, layer in enumerate(network.layers):
-        firm = ~_flipped(layer, wanted[1][index, "membrane"], got[1][index, "membrane"])
-        for key in (key for key in wanted[1] if key[0] == index):
-            if gap := _gap(got[1][key][firm], wanted[1][key][firm]):
-                return f"layer {index}'s {key[1]}, by {gap:.3g}", doubtful
-        doubtful |= not firm.all()
-    if gap := _gap(got[0], wanted[0]):
-        return f"the scores, by {gap:.3g}", doubtful
+        unflipped = ~_flipped(layer, expected[1][index, "membrane"], got[1][index, "membrane"])
+        for key in (key for key in expected[1] if key[0] == index):
+            if difference := _difference(got[1][key][unflipped], expected[1][key][unflipped]):
+                return f"layer {index}'s {key[1]}, by {difference:.3g}", flip_upstream
+        flip_upstream |= not unflipped.all()
+    if difference := _difference(got[0], expected[0]):
+        return f"the scores, by {difference:.3g}", flip_upstream
     return None, False
 
 
@@ -90,33 +94,32 @@ def _flipped(layer: Layer, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.minimum(*gaps) <= rounding
 
 
-def _gap(got: np.ndarray, wanted: np.ndarray) -> float:
+def _difference(got: np.ndarray, expected: np.ndarray) -> float:
     """The largest difference, or 0 if all are within the tolerance."""
-    close = np.abs(got - wanted) <= _TOLERANCE * (1 + np.abs(wanted))
-    return 0.0 if close.all() else float(np.abs(got - wanted).max())
+    close = np.abs(got - expected) <= _TOLERANCE * (1 + np.abs(expected))
+    return 0.0 if close.all() else float(np.abs(got - expected).max())
 
 
 def _compare_runs(
     model: Model, name: str, reference: Backend, backend: Backend, runs: np.ndarray
 ) -> float:
-    rest = zero_state(model.network)
-    wanted, got = (np.stack([each(run, rest)[0] for run in runs]) for each in (reference, backend))
+    zeros = zero_state(model.network)
+    expected, got = (
+        np.stack([each(run, zeros)[0] for run in runs]) for each in (reference, backend)
+    )
     # Among a large network's few runs, one flipped spike can change a large share of decisions.
-    one_run_agrees = not all(map(_gap, got, wanted))
+    one_run_agrees = not all(map(_difference, got, expected))
     if model.is_image:
         weights = np.reshape(model.decoding.step_weights or 1, (-1, 1))
-        wanted, got = (wanted * weights).mean(1), (got * weights).mean(1)
-    if model.outputs.regression:
-        agreement = float(np.isclose(got, wanted, atol=0.1).all(-1).mean())
-    else:
-        agreement = float(np.mean(got.argmax(-1) == wanted.argmax(-1)))
-    if agreement < _LEAST_AGREEMENT and not one_run_agrees:
+        expected, got = (expected * weights).mean(1), (got * weights).mean(1)
+    agreement = float(loss_for(model.outputs).same_decision(got, expected).mean())
+    if agreement < _MIN_AGREEMENT and not one_run_agrees:
         raise EdgeSNNError(f"{name} and the runtime agree on only {agreement:.0%} of decisions.")
     return agreement
 
 
-def _stirred(network: Network) -> State:
-    """A state from which every layer fires, so that the weights after a quiet one count, too."""
+def _active_state(network: Network) -> State:
+    """A state from which every layer fires, so that every layer's weights are checked."""
     state, rng = zero_state(network), np.random.default_rng(0)
     for index, layer in enumerate(network.layers):
         sizes = np.tile(np.abs(layer.threshold), layer.geometry.sites)
@@ -128,7 +131,7 @@ def compare_firing(floats: Model, quantized: Model) -> list[dict[str, float]]:
     """Each layer's firing rate at both precisions. Raises an error if int8 silences one."""
     runs = verification_runs(floats)
     before, after = _firing_rates(floats, runs), _firing_rates(quantized, runs)
-    for index in np.flatnonzero(after < _LEAST_FIRING * before):
+    for index in np.flatnonzero(after < _MIN_FIRING * before):
         raise EdgeSNNError(
             f"Layer {index} falls silent at int8: it fires on {after[index]:.1%} of steps, against "
             f"{before[index]:.1%} at float32. Its weights or thresholds span too wide a range."
@@ -146,19 +149,19 @@ def _firing_rates(model: Model, runs: np.ndarray) -> np.ndarray:
 
 
 def verification_runs(model: Model) -> np.ndarray:
-    """[runs, steps, width]: runs that start from rest. A picture model's are whole pictures."""
+    """[runs, steps, width]: the frames that an export is checked on. A picture is one run."""
     products = sum(layer.weights.size * layer.geometry.sites for layer in model.network.layers)
-    frames = min(_FRAMES, int(_PRODUCTS / products))
+    frames = min(_FRAMES, int(_MAX_PRODUCTS / products))
     if model.is_image:
         steps = model.front_end.encoder.steps
     else:
-        steps = int(np.clip(frames // _LEAST_RUNS, _SHORTEST_RUN, _LONGEST_RUN))
-    count = max(_LEAST_RUNS, frames // steps)
-    return (_anchors if model.rehearsal.anchors.size else _noise)(model, count, steps)
+        steps = int(np.clip(frames // _MIN_RUNS, _SHORTEST_RUN, _LONGEST_RUN))
+    count = max(_MIN_RUNS, frames // steps)
+    return (_anchor_runs if model.rehearsal.anchors.size else _noise_runs)(model, count, steps)
 
 
-def _anchors(model: Model, count: int, steps: int) -> np.ndarray:
-    """Real frames, of one class after another in turn."""
+def _anchor_runs(model: Model, count: int, steps: int) -> np.ndarray:
+    """Frames from pretraining, with the classes interleaved."""
     anchors, width = model.rehearsal.anchors.swapaxes(0, 1), model.front_end.width
     if model.is_image:
         rows = np.arange(steps) * model.rehearsal.rows // steps
@@ -168,8 +171,8 @@ def _anchors(model: Model, count: int, steps: int) -> np.ndarray:
     return runs * np.float32(FRAME_STEP)
 
 
-def _noise(model: Model, count: int, steps: int) -> np.ndarray:
-    """From samples with the signal's mean and spread."""
+def _noise_runs(model: Model, count: int, steps: int) -> np.ndarray:
+    """Frames of random samples with the signal's mean and spread."""
     signal, front_end = model.signal, model.front_end
     rows = count if model.is_image else count * steps
     length = (front_end.analysis.reach if front_end.analysis else 0) + rows * front_end.hop

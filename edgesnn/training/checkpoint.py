@@ -42,8 +42,8 @@ def write_archive(path: Path, kind: str, version: int, content: dict[str, Any]) 
 
 @contextlib.contextmanager
 def read_archive(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
-    """Whatever the caller then finds missing or misshapen is reported as damage."""
-    refusal = f"{path}: not a {kind} that `edgesnn train` wrote, or a damaged one"
+    """Errors that the caller raises while it reads the content are reported as a damaged file."""
+    message = f"{path}: not a {kind} that `edgesnn train` wrote, or a damaged one"
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -52,11 +52,11 @@ def read_archive(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]
             file.seek(0)
             content = torch.load(file, map_location="cpu", weights_only=True)  # runs no code
         except Exception as error:  # what PyTorch raises depends on where the damage is
-            raise EdgeSNNError(f"{refusal}.") from error
+            raise EdgeSNNError(f"{message}.") from error
     if not isinstance(content, dict) or content.get("format") != f"edgesnn {kind}":
-        raise EdgeSNNError(f"{refusal}.")
+        raise EdgeSNNError(f"{message}.")
     require_version(path, kind, content.get("version"), version)
     try:
         yield content
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
-        raise EdgeSNNError(f"{refusal} ({error}).") from error
+        raise EdgeSNNError(f"{message} ({error}).") from error

@@ -1,4 +1,4 @@
-"""The whole of `edgesnn train` and `edgesnn check`."""
+"""`edgesnn train` and `edgesnn check`: from recordings to a tuned model."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ import torch
 from tqdm import tqdm
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend import is_labelled
 from edgesnn.model import Model
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.data.dataset import Dataset, Timing
 from edgesnn.training.data.preparation import prepare
-from edgesnn.training.data.timing import Timing
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.loop.progress import Resumable
 from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
-from edgesnn.training.tuning.search import Validation, rounds, tune
+from edgesnn.training.tuning.search import Validation, count_rounds, tune
 from edgesnn.training.tuning.settings import assemble_from
 from edgesnn.training.tuning.trials import (
     Trial,
@@ -31,10 +31,10 @@ from edgesnn.training.tuning.trials import (
     subjects_of,
 )
 
-_MOST_PROBES, _MOST_TRIALS = 3, 12
-_PROBE_STEPS, _MOST_PROBE_STEPS = 0.5, 1500  # of the final network's; however long that trains
+_MAX_PROBES, _MAX_TRIALS = 3, 12
+_PROBE_STEP_SHARE, _MAX_PROBE_STEPS = 0.5, 1500  # the share is of the final network's steps
 _DEFAULT_RECIPE = Recipe()
-_LEAST_CROPS, _MOST_CROPS, _MOST_SPIKES = 8, 512, 1 << 25
+_MIN_CROPS, _MAX_CROPS, _MAX_SPIKES = 8, 512, 1 << 25  # in the batch that `assemble` measures
 
 
 @dataclass(frozen=True)
@@ -50,29 +50,33 @@ def train(
     progress: bool = False,
     resumable: Resumable | None = None,
 ) -> Trained:
-    """Pretrains on all the data. Probe networks that see only a part choose how it will adapt."""
+    """Pretrains on all the data, and tunes how the model will adapt.
+
+    Tuning uses *probes*: networks that are trained briefly without some subjects, and then adapted
+    to those subjects.
+    """
     dataset = prepare_for_recipe(data, recipe)
     model = fit(dataset, recipe, "Training" if progress else None, resumable)
     data = split_pictures(data) if dataset.is_image else data
     subjects = subjects_of(data)
     if len(subjects) < 3:
-        splits = [hold_back(data, dataset.timing)]
+        splits = [hold_back(data, dataset)]
     else:
-        size = min(max(1, len(subjects) // 4), _MOST_TRIALS // _MOST_PROBES)
-        spread_out = subjects[:: max(1, len(subjects) // (size * _MOST_PROBES))]
-        groups = [spread_out[start::_MOST_PROBES][:size] for start in range(_MOST_PROBES)]
+        size = min(max(1, len(subjects) // 4), _MAX_TRIALS // _MAX_PROBES)
+        spread_out = subjects[:: max(1, len(subjects) // (size * _MAX_PROBES))]
+        groups = [spread_out[start::_MAX_PROBES][:size] for start in range(_MAX_PROBES)]
         splits = [leave_out(data, group) for group in groups]
-    probe_steps = min(round(_PROBE_STEPS * recipe.steps_for(dataset)), _MOST_PROBE_STEPS)
+    probe_steps = min(round(_PROBE_STEP_SHARE * recipe.steps_for(dataset)), _MAX_PROBE_STEPS)
     quick = replace(recipe, steps=max(1, probe_steps), epochs=None)
     probes = []
     for number, split in enumerate(splits, 1):
         title = f"Probe {number} of {len(splits)}" if progress else None
-        probes += _probe(*split, dataset, quick, title)
+        probes += _train_probe(*split, dataset, quick, title)
     if not probes:
         return Trained(model, None)
-    # Trials of a convolution are slow, and without strangers they say little about step sizes.
+    # Trials of a convolution are slow, and without left-out subjects they say little about rates.
     search = len(subjects) >= 3 or not any(layer.convolution for layer in model.network.layers)
-    with _bar(rounds(search), "Tuning" if progress else None) as bar:
+    with _progress_bar(count_rounds(search), "Tuning" if progress else None) as bar:
         tuning, validation = tune(probes, bar.update, search=search)
     if len(subjects) < 3:
         validation = replace(validation, subjects=())
@@ -93,18 +97,18 @@ def check(
     data = split_pictures(data) if dataset.is_image else data
     for subject in subjects:
         title = f"Without {subject}" if progress else None
-        probes = _probe(*leave_out(data, [subject]), dataset, recipe, title)
+        probes = _train_probe(*leave_out(data, [subject]), dataset, recipe, title)
         yield subject, tune(probes, search=False)[1] if probes else None
 
 
-def _probe(
+def _train_probe(
     kept: Recordings,
     left_out: list[list[Recording]],
     whole: Dataset,
     recipe: Recipe,
     title: str | None,
 ) -> list[tuple[Model, Trial]]:
-    trials = [make_trial(recordings, whole.timing, whole.signal.rate_hz) for recordings in left_out]
+    trials = [make_trial(recordings, whole) for recordings in left_out]
     trials = [trial for trial in trials if trial.is_usable]
     if not trials:
         return []
@@ -132,7 +136,7 @@ def fit(
     dataset: Dataset, recipe: Recipe, title: str | None = None, resumable: Resumable | None = None
 ) -> Model:
     """Pretrains and assembles, with a progress bar if there is a `title`."""
-    with _bar(recipe.steps_for(dataset), title) as bar:
+    with _progress_bar(recipe.steps_for(dataset), title) as bar:
 
         def show(loss: float) -> None:
             bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
@@ -141,7 +145,7 @@ def fit(
         return assemble(pretrain(dataset, recipe, show, resumable), dataset, recipe.seed)
 
 
-def _bar(total: int, title: str | None) -> tqdm:
+def _progress_bar(total: int, title: str | None) -> tqdm:
     # In a log, a bar that redraws itself would be hundreds of lines.
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
@@ -156,10 +160,10 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     The network is left in evaluation mode, in which it computes what the model does.
     """
     rng, layers = np.random.default_rng(seed), network.eval().layers
-    affordable = _MOST_SPIKES // (dataset.time_steps * sum(layer.neurons for layer in layers))
-    frames, labels = dataset.batch(int(np.clip(affordable, _LEAST_CROPS, _MOST_CROPS)), rng)
+    crops = _MAX_SPIKES // (dataset.time_steps * sum(layer.neurons for layer in layers))
+    frames, labels = dataset.batch(int(np.clip(crops, _MIN_CROPS, _MAX_CROPS)), rng)
     activity = network(torch.from_numpy(frames).to(network.readout.weight.device))
-    used = labels >= 0 if labels.ndim == 2 else ~np.isnan(labels).all(-1)
+    used = np.stack([is_labelled(step) for step in labels])
     pooled = (layer.pooled(spikes) for layer, spikes in zip(layers, activity.spikes, strict=True))
     inputs = [frames[used], *(spikes.cpu().numpy()[used] for spikes in pooled)]
     described = network.describe([x.mean(0) for x in inputs])

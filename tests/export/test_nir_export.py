@@ -113,7 +113,7 @@ def test_what_nir_cannot_express_is_refused_by_name(tmp_path, message, model):
 
 def test_a_graph_that_reads_back_differently_is_not_put_in_place(tmp_path, monkeypatch):
     bundle = write_model(tmp_path / "model", random_model(reset="zero"))
-    monkeypatch.setattr(writing, "_LEAST_LOSS", 0.5)
+    monkeypatch.setattr(writing, "_MIN_DECAY", 0.5)
     out = tmp_path / "m.nir"
     assert "NIR graph and the runtime disagree" in refusal(
         "export", bundle, "--format=nir", "--out", out

@@ -101,7 +101,7 @@ def test_a_file_that_the_hdf5_library_never_finishes_reading_is_refused(tmp_path
     first_text = content.index(b"GCOL") + 16  # in the heap of strings, where it gets no size
     content[first_text : first_text + 16] = bytes(16)
     path.write_bytes(content)
-    monkeypatch.setattr(hdf5, "_PATIENCE_S", 1)
+    monkeypatch.setattr(hdf5, "_TIMEOUT_S", 1)
     with pytest.raises(EdgeSNNError, match="is damaged"):
         import_nir(path, ImportOptions(1))
 

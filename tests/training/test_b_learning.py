@@ -9,6 +9,7 @@ from pictures import CLASSES, pictures_of
 from torch.nn.functional import cross_entropy
 
 from edgesnn.training.loop.run import Run
+from edgesnn.training.losses import CrossEntropy
 from edgesnn.training.public_sets import Samples
 from edgesnn.training.recipes.recipe import RULES, Recipe
 from edgesnn.training.recipes.reproduction import as_recordings
@@ -30,10 +31,10 @@ def started(**options):
 def test_tess_gives_b_the_gradient_of_the_local_loss():
     run, dataset = started(rule="tess", learn_b=True)
     frames, labels = map(torch.from_numpy, dataset.batch(6, np.random.default_rng(0)))
-    Tess(run.network, Objective(0.3))(frames, labels)[0].backward()
+    Tess(run.network, Objective(CrossEntropy(), 0.3))(frames, labels)[0].backward()
     for layer, spikes in zip(run.network.layers, run.network(frames).spikes, strict=True):
         b = layer.b_matrix.detach().requires_grad_()
-        scores = 0.3 * layer.seen_by_b(spikes.detach()) @ b[:CLASSES].T
+        scores = 0.3 * layer.pool_for_b(spikes.detach()) @ b[:CLASSES].T
         cross_entropy(scores.flatten(0, 1), labels.ravel().long()).backward()
         assert b.grad.abs().max() > 1e-4
         torch.testing.assert_close(layer.parametrizations.b_matrix.original.grad, b.grad)

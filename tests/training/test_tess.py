@@ -18,6 +18,7 @@ from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
 from edgesnn.training.layers.lif import LIF
 from edgesnn.training.layers.network import SpikingNetwork
+from edgesnn.training.losses import CrossEntropy, SquaredError
 from edgesnn.training.rules.bptt import Objective
 from edgesnn.training.rules.outer_products import OuterProducts
 from edgesnn.training.rules.tess import Tess
@@ -25,10 +26,11 @@ from edgesnn.training.rules.tess import Tess
 NEURONS = [{}, {"reset": "zero"}, {"recurrent": True, "current": True}]
 
 
-def taught(network, frames, labels, *constants, gain=1.0, continuous=False):
+def with_gradients(network, frames, labels, *constants, gain=1.0, continuous=False):
     """A copy of the network in PyTorch with the rule's gradients, and the loss."""
     module = SpikingNetwork.from_description(network)
-    rule = Tess(module, Objective(gain, continuous), *constants)
+    kind = SquaredError() if network.direct else CrossEntropy()
+    rule = Tess(module, Objective(kind, gain, continuous), *constants)
     loss, _ = rule(torch.as_tensor(frames), torch.as_tensor(labels))
     loss.backward()
     return module, loss.item()
@@ -69,7 +71,7 @@ def test_a_batch_gives_the_mean_of_the_equations(neuron, alpha_post, t_l):
         targets = [np.eye(3)[label] if t >= start + t_l else None for t in range(12)]
         wanted.append(transcribed(model, x, targets, 0.5))
     frames, labels = (np.stack(each, 1) for each in zip(*examples, strict=True))
-    module, _ = taught(model.network, frames, labels, alpha_post, t_l, gain=0.5)
+    module, _ = with_gradients(model.network, frames, labels, alpha_post, t_l, gain=0.5)
     for layer, *changes in zip(module.layers, *wanted, strict=True):
         assert_close(change_of(layer), np.mean(changes, 0))
 
@@ -78,7 +80,7 @@ def test_a_regression_uses_the_identity_and_skips_gaps():
     model, (x, y) = random_model(regression=True), regression_stream(20)
     y = (y - 10) / 2
     y[5:9], y[12:15, 1] = np.nan, np.nan
-    module, _ = taught(model.network, x[:, None], y[:, None], gain=0.25, continuous=True)
+    module, _ = with_gradients(model.network, x[:, None], y[:, None], gain=0.25, continuous=True)
     for layer, wanted in zip(module.layers, transcribed(model, x, y, 0.25), strict=True):
         assert_close(change_of(layer), wanted)
 
@@ -97,7 +99,7 @@ def test_convolutions_change_as_in_the_runtime(stack, encoder, alpha_post):
     frames = torch.tensor(encode(model.front_end.encoder, picture.reshape(1, -1)))[:, None]
     if encoder == "direct":  # as the loop shows it, which takes the short way through layer 1
         frames = frames[:1].expand(STEPS, -1, -1)
-    module, _ = taught(model.network, frames, np.ones((STEPS, 1), int), alpha_post)
+    module, _ = with_gradients(model.network, frames, np.ones((STEPS, 1), int), alpha_post)
     layers = module.layers, model.network.layers, runtime.adapted_model().network.layers
     for layer, before, after in zip(*layers, strict=True):
         moved = np.vstack([before.weights - after.weights, before.bias - after.bias]).T
@@ -112,7 +114,7 @@ def test_a_trace_that_leaks_like_the_neuron_gives_the_local_losss_gradient(norm)
     first = LIF(2, 8, CLASSES, convolution=shape, norm=norm, leak=0.5, threshold=0.6)
     network = SpikingNetwork([first, LIF(first.outputs, 16, CLASSES, norm=norm, leak=0.5)], CLASSES)
     x, labels = torch.randn(5, 3, first.inputs), torch.arange(3).expand(5, -1)
-    Tess(network, Objective(0.3), 0)(x, labels)[0].backward()
+    Tess(network, Objective(CrossEntropy(), 0.3), 0)(x, labels)[0].backward()
     for layer in network.layers:
         spikes, _ = layer(x)
         loss = functional.cross_entropy(
@@ -131,11 +133,12 @@ def test_the_readout_has_bptts_loss_and_gradient(task):
     x, labels = torch.randn(9, 5, 4), torch.randint(3, (5,)).repeat(9, 1)
     labels = labels if task == "classes" else 2 * torch.randn(9, 5, 3)
     labels[:3, 1] = labels[7:, 2] = -1 if task == "classes" else torch.nan
-    objective = Objective(1.0, continuous=task.startswith("continuous"))
+    kind = CrossEntropy() if task == "classes" else SquaredError()
+    objective = Objective(kind, 1.0, continuous=task.startswith("continuous"))
     loss, state = Tess(network, objective)(x, labels)
     loss.backward()
     activity = network(x)
-    wanted = objective.task(activity.scores, labels)
+    wanted = kind.batch_loss(activity.scores, labels, objective.continuous)
     assert loss.item() == pytest.approx(wanted.item(), rel=1e-5)
     torch.testing.assert_close(state[0].membrane, activity.state[0].membrane)
     parameters = [each for name, each in network.named_parameters() if "stack" not in name]
@@ -145,12 +148,12 @@ def test_the_readout_has_bptts_loss_and_gradient(task):
 
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(st.booleans(), min_size=1, max_size=6), st.floats(0, 0.9), st.booleans())
-def test_one_product_a_step_equals_two(has_second_term, decay, steady):
+def test_one_product_a_step_equals_two(has_second_term, decay, constant_x):
     torch.manual_seed(len(has_second_term))
     weights, bias = torch.zeros(3, 2, requires_grad=True), torch.zeros(3, requires_grad=True)
-    products, x, q, wanted = OuterProducts(weights, bias, None, decay, steady), None, 0, 0
+    products, x, q, wanted = OuterProducts(weights, bias, None, decay, constant_x), None, 0, 0
     for second in has_second_term:
-        x = x if steady and x is not None else torch.randn(4, 2)
+        x = x if constant_x and x is not None else torch.randn(4, 2)
         a, b = torch.randn(2, 4, 3)
         products.add(x, a, b if second else None)
         seen = functional.pad(x, (0, 1), value=1)
@@ -172,12 +175,12 @@ def test_no_more_tensors_are_alive_at_a_late_step_than_at_an_early_one():
 
     network.layers[-1].synapses.register_forward_hook(count)
     gc.collect()
-    Tess(network, Objective(1.0))(frames, torch.ones(40, 2, dtype=int))
+    Tess(network, Objective(CrossEntropy(), 1.0))(frames, torch.ones(40, 2, dtype=int))
     assert 0 < alive[39] <= alive[3]
 
 
 def test_batch_norm_and_a_t_l_beyond_the_last_step_are_refused():
     with pytest.raises(EdgeSNNError, match="--norm weight"):
-        Tess(SpikingNetwork.dense(4, [8], 3, norm="batch"), Objective(1.0))
+        Tess(SpikingNetwork.dense(4, [8], 3, norm="batch"), Objective(CrossEntropy(), 1.0))
     with pytest.raises(EdgeSNNError, match="none of the 4 steps"):
-        taught(random_model().network, torch.zeros(4, 1, 3), np.zeros((4, 1), int), 1, 4)
+        with_gradients(random_model().network, torch.zeros(4, 1, 3), np.zeros((4, 1), int), 1, 4)

@@ -1,4 +1,4 @@
-"""A NIR graph as a whole model: its network, and what the graph does not say about its use."""
+"""Imports a NIR graph as a model. Options and samples supply what the graph does not record."""
 
 from __future__ import annotations
 
@@ -13,20 +13,19 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.export.nir.fitting import fitted_to_samples, without_samples
+from edgesnn.export.nir.fitting import fit_to_samples, fit_without_samples
 from edgesnn.export.nir.network import Converted, Reset, convert, input_shape
 from edgesnn.export.nir.reading import read_graph
-from edgesnn.export.nir.samples import blank_samples, largest_value, matched_samples, read_samples
-from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Network, Readout
+from edgesnn.export.nir.samples import blank_samples, largest_value, match_samples, read_samples
+from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Outputs
 from edgesnn.streams import ReadOptions, Recordings
-from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.data.dataset import Timing
 from edgesnn.training.data.preparation import prepare
-from edgesnn.training.data.timing import Timing
+from edgesnn.training.losses import loss_for
 
 SENSORS = ("generic", "events", "image")
 _HEADROOM = 4  # over the samples' largest value
 _USUAL_STEPS = 100
-_UNBOUNDED = 1e6  # evidence that no score reaches, and that int32 still holds
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class ImportOptions:
     def __post_init__(self) -> None:
         for flag in ("dt", "time_steps", "input_scale", "largest_input"):
             if (value := getattr(self, flag)) is not None and not 1e-30 < value < 1e30:
-                raise EdgeSNNError(f"--{flag.replace('_', '-')} must be positive, unlike {value}.")
+                raise EdgeSNNError(f"--{flag.replace('_', '-')} must be positive, not {value}.")
         check_choice("reset", self.reset or "zero", get_args(Reset))
         check_choice("outputs", self.outputs or "classes", ("classes", "values"))
 
@@ -52,7 +51,7 @@ class ImportOptions:
 @dataclass(frozen=True)
 class Imported:
     model: Model
-    accuracy: float | None  # of the network as it came, on the samples' classes
+    accuracy: float | None  # of the unadapted network, on the samples' classes
     notes: tuple[str, ...] = ()  # from reading the samples
 
     @property
@@ -68,13 +67,13 @@ def import_nir(
 ) -> Imported:
     """`samples` are labelled, and in the graph's own layout. They decide how it adapts.
 
-    `reading` says how to read their files. Its `sensor` and `rate_hz` count without them, too.
+    `reading` says how to read their files. Its `sensor` and `rate_hz` apply without them too.
     """
     reading = reading or ReadOptions()
     source = Path(source) if isinstance(source, str) else source
     if isinstance(source, Path) and not source.is_file():
         raise EdgeSNNError(f"{source}: not found.")
-    with _about(source):
+    with _naming_source(source):
         graph = read_graph(source)
         shape = input_shape(graph)
     data = read_samples(samples, reading, shape)
@@ -88,37 +87,39 @@ def import_nir(
             "1000 for frames of 1 ms."
         )
     scale = _frame_scale(options, data)
-    with _about(source):
+    with _naming_source(source):
         converted = convert(graph, options.dt, options.reset, scale / options.input_scale)
 
-    count = converted.network.widths[-1]
-    values = options.outputs == "values" if options.outputs else _has_values(count, data)
+    outputs = _outputs(converted.network.widths[-1], options, data)
+    loss = loss_for(outputs)
     lengths = [len(each.samples) for each in data.recordings] if data else []
     steps = options.time_steps or min([_USUAL_STEPS, *filter(None, lengths)])
     if data:
-        data = matched_samples(data, shape, count, options.names, values)
+        data = match_samples(data, shape, outputs, options.names)
     length = 1 if sensor == "image" else steps
-    given = data or blank_samples(shape, count, options.names, values, length, reading)
+    given = data or blank_samples(shape, outputs, options.names, length, reading)
     ones = np.ones(math.prod(shape), np.float32)
     encoder = Encoder(steps=steps if sensor == "image" else 1)
     front_end = FrontEnd(0 * ones, scale * ones, None, None, converted.planes, encoder, clips=False)
-    timing = _timing(converted, options, sensor, length, streams=values and not data)
+    timing = _timing(
+        converted, options, sensor, length, streams=loss.is_per_step(True) and not data
+    )
     dataset = prepare(
         given, sensor, options.latency, options.spare_classes, timing=timing, front_end=front_end
     )
-    if values:
-        converted, dataset = _in_exact_units(converted, dataset)
+    network, dataset = loss.match_output_units(converted.network, dataset)
+    converted = replace(converted, network=network)
     if data:
-        model, accuracy = fitted_to_samples(converted, dataset)
+        model, accuracy = fit_to_samples(converted, dataset)
     else:
-        model, accuracy = without_samples(converted, dataset), None
-    with _about(source):
-        model = _deciding_as_the_graph(model, converted.output_leak)
+        model, accuracy = fit_without_samples(converted, dataset), None
+    with _naming_source(source):
+        model = _with_graph_decoding(model, converted.output_leak)
     return Imported(model, accuracy, given.notes)
 
 
 @contextlib.contextmanager
-def _about(source: Path | nir.NIRGraph) -> Iterator[None]:
+def _naming_source(source: Path | nir.NIRGraph) -> Iterator[None]:
     try:
         yield
     except EdgeSNNError as error:
@@ -126,12 +127,16 @@ def _about(source: Path | nir.NIRGraph) -> Iterator[None]:
         raise EdgeSNNError(f"{name}: {error}") from error
 
 
-def _has_values(outputs: int, data: Recordings | None) -> bool:
-    return bool(data.target_names) if data else outputs == 1
+def _outputs(count: int, options: ImportOptions, data: Recordings | None) -> Outputs:
+    """What the graph's outputs are. The names and statistics are placeholders."""
+    default = "values" if (data.target_names if data else count == 1) else "classes"
+    names, ones = tuple(map(str, range(count))), np.ones(count, np.float32)
+    kinds = {"classes": Outputs(names), "values": Outputs(names, 0, 0 * ones, ones)}
+    return kinds[options.outputs or default]
 
 
 def _frame_scale(options: ImportOptions, data: Recordings | None) -> float:
-    """A power of two, which changes no bit of a product, that brings the inputs into frames."""
+    """Scales inputs into a frame's range, by a power of two so that products stay exact."""
     largest = options.largest_input or (data and _HEADROOM * largest_value(data)) or FRAME_LIMIT
     return 2.0 ** math.floor(math.log2(FRAME_LIMIT / largest))
 
@@ -146,36 +151,11 @@ def _timing(
     return Timing(True, length)
 
 
-def _in_exact_units(converted: Converted, dataset: Dataset) -> tuple[Converted, Dataset]:
-    """Targets are standardised only by a power of two, so outputs keep the graph's own bits."""
-    outputs, network = dataset.outputs, converted.network
-    assert outputs.mean is not None and outputs.spread is not None
-    spread = 2 ** np.rint(np.log2(outputs.spread))
-    labels = (dataset.labels * outputs.spread + outputs.mean) / spread
-    parts = {
-        owner: replace(part, weights=part.weights / spread, bias=part.bias / spread)
-        for owner, part in network.parts.items()
-        if isinstance(part, Readout)
-    }
-    return (
-        replace(converted, network=Network.from_parts(network.parts | parts)),
-        replace(dataset, outputs=replace(outputs, mean=0 * spread, spread=spread), labels=labels),
-    )
-
-
-def _deciding_as_the_graph(model: Model, leak: float | None) -> Model:
-    """Values are not smoothed, and evidence is the potential of an integrator at the output."""
-    decoding, steps = model.decoding, model.front_end.encoder.steps
-    if leak is None:
-        decoding = replace(decoding, decay=0.0) if model.outputs.regression else decoding
-    elif model.is_image:  # the potential's mean over the steps, as each step's scores add to it
-        weights = np.cumsum(leak ** np.arange(steps))[::-1]
-        decoding = replace(decoding, step_weights=tuple(weights.tolist()))
-    elif model.outputs.regression:
-        raise EdgeSNNError(
-            "It ends in an LI or I node. edgesnn decides between classes on such potentials, but "
-            "cannot give them as values. Export the graph without that node."
-        )
+def _with_graph_decoding(model: Model, leak: float | None) -> Model:
+    """`leak` is that of the integrator at the graph's output, if it has one."""
+    if model.is_image and leak is not None:  # each step's weight in the integrator's mean
+        weights = np.cumsum(leak ** np.arange(model.front_end.encoder.steps))[::-1]
+        decoding = replace(model.decoding, step_weights=tuple(weights.tolist()))
     else:
-        decoding = replace(decoding, decay=leak, bound=_UNBOUNDED)
+        decoding = loss_for(model.outputs).imported_decoding(model.decoding, leak)
     return replace(model, decoding=decoding)

@@ -19,7 +19,7 @@ from edgesnn.model.checks import MAX_TENSOR_BYTES
 from edgesnn.model.geometry import DENSE, PADDING, Size, windows
 
 POOLS = (nir.SumPool2d, nir.AvgPool2d)
-_MOST_WEIGHTS = MAX_TENSOR_BYTES // 4
+_MAX_WEIGHTS = MAX_TENSOR_BYTES // 4
 
 
 @dataclass(frozen=True)
@@ -38,30 +38,30 @@ class Linear:
         return cls(_eye(channels), np.zeros(channels), planes, convolution)
 
     def then(self, second: Linear) -> Linear:
-        if self.convolution and second.convolution and _slides_as_one(self, second):
-            return _one_convolution(self, second)
+        if self.convolution and second.convolution and _can_merge(self, second):
+            return _merge_convolutions(self, second)
         second = second.dense()
         bias = np.resize(self.bias, len(second.weights)) @ second.weights + second.bias
-        return replace(second, weights=self._times(second.weights), bias=bias)
+        return replace(second, weights=self._matmul(second.weights), bias=bias)
 
     def dense(self) -> Linear:
         if not self.convolution:
             return self
         outputs = math.prod(self.planes)
-        return Linear(self._times(_eye(outputs)), np.resize(self.bias, outputs), self.planes)
+        return Linear(self._matmul(_eye(outputs)), np.resize(self.bias, outputs), self.planes)
 
-    def fitting(self, *values: np.ndarray) -> Linear:
+    def dense_if_varying(self, *values: np.ndarray) -> Linear:
         """Itself, or its dense form if any of `values` [outputs] differs between sites."""
         by_site = (each.reshape(-1, len(self.bias)) for each in values)
         return self if all((each == each[0]).all() for each in by_site) else self.dense()
 
     def scaled(self, factors: np.ndarray) -> Linear:
         """`factors` has one for each output."""
-        fitting = self.fitting(factors)
-        factors = factors[: len(fitting.bias)]
-        return replace(fitting, weights=fitting.weights * factors, bias=fitting.bias * factors)
+        linear = self.dense_if_varying(factors)
+        factors = factors[: len(linear.bias)]
+        return replace(linear, weights=linear.weights * factors, bias=linear.bias * factors)
 
-    def _times(self, matrix: np.ndarray) -> np.ndarray:
+    def _matmul(self, matrix: np.ndarray) -> np.ndarray:
         """[inputs, n]: this map followed by `matrix` [outputs, n], without biases."""
         if not (geometry := self.convolution):
             return self.weights @ matrix
@@ -74,7 +74,7 @@ class Linear:
         return product.reshape(-1, matrix.shape[1])
 
 
-def extended(so_far: Linear | None, node: nir.NIRNode, planes: Planes) -> Linear:
+def append_node(so_far: Linear | None, node: nir.NIRNode, planes: Planes) -> Linear:
     """`so_far`, followed by a node that gets activity of `planes`."""
     if isinstance(node, nir.Scale):
         return (so_far or Linear.identity(planes)).scaled(per_neuron(node.scale, planes))
@@ -143,30 +143,30 @@ def _convolution(node: nir.NIRNode, planes: Planes) -> Linear:
         inputs, outputs = (slice(group * n, (group + 1) * n) for n in block.shape[2:])
         kernels[:: dilation[0], :: dilation[1], inputs, outputs] = block
     bias = per_neuron(node.bias, (len(weight), 1, 1))
-    return _sliding(kernels, bias, geometry)
+    return _from_kernels(kernels, bias, geometry)
 
 
 def _pool(node: nir.NIRNode, planes: Planes) -> Linear:
     geometry = Convolution(planes[1:], *pool_window(node))
     kernels = _zeros(geometry.taps, planes[0], planes[0])
     kernels += _eye(planes[0]) / (geometry.taps if isinstance(node, nir.AvgPool2d) else 1)
-    return _sliding(kernels, np.zeros(planes[0]), geometry)
+    return _from_kernels(kernels, np.zeros(planes[0]), geometry)
 
 
-def _sliding(kernels: np.ndarray, bias: np.ndarray, geometry: Convolution) -> Linear:
+def _from_kernels(kernels: np.ndarray, bias: np.ndarray, geometry: Convolution) -> Linear:
     convolution = None if geometry == DENSE else geometry
     return Linear(kernels.reshape(-1, len(bias)), bias, (len(bias), *geometry.grid), convolution)
 
 
-def _slides_as_one(first: Linear, second: Linear) -> bool:
-    """Whether the second's padding, if it has any, is what the first makes of more padding."""
+def _can_merge(first: Linear, second: Linear) -> bool:
+    """Whether they equal one convolution: any padding of the second must move to the first."""
     a, b = first.convolution, second.convolution
     assert a and b
     tiles = a.kernel == a.stride and not np.remainder(a.input_grid, a.stride).any()
     return b.padding == (0, 0) or (tiles and a.padding == (0, 0) and not first.bias.any())
 
 
-def _one_convolution(first: Linear, second: Linear) -> Linear:
+def _merge_convolutions(first: Linear, second: Linear) -> Linear:
     a, b = first.convolution, second.convolution
     assert a and b
     geometry = Convolution(
@@ -179,7 +179,7 @@ def _one_convolution(first: Linear, second: Linear) -> Linear:
     kernels = _zeros(geometry.taps, len(first.weights) // a.taps, len(second.bias))
     for taps, weights in zip(windows(geometry.kernel, a.kernel, a.stride), by_tap, strict=True):
         kernels[taps] += (first.weights @ weights).reshape(a.taps, -1, len(second.bias))
-    return _sliding(kernels, first.bias @ by_tap.sum(0) + second.bias, geometry)
+    return _from_kernels(kernels, first.bias @ by_tap.sum(0) + second.bias, geometry)
 
 
 def _size(value: Any) -> Size:
@@ -188,8 +188,8 @@ def _size(value: Any) -> Size:
 
 
 def _zeros(*shape: int) -> np.ndarray:
-    if (size := math.prod(shape)) > _MOST_WEIGHTS:
-        raise EdgeSNNError(f"as one layer's weights it takes {size:,}, over {_MOST_WEIGHTS:,}.")
+    if (size := math.prod(shape)) > _MAX_WEIGHTS:
+        raise EdgeSNNError(f"as one layer's weights it takes {size:,}, over {_MAX_WEIGHTS:,}.")
     return np.zeros(shape)
 
 

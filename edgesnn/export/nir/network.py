@@ -1,4 +1,4 @@
-"""A NIR graph as a `Network` with the same spikes, or else a refusal that names the node."""
+"""Converts a NIR graph to a `Network` with the same spikes. An error names the node at fault."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.nir.linear import POOLS, Linear, extended, pool_window
-from edgesnn.export.nir.neurons import INTEGRATING, Neurons, may_be_snntorch_s, stepped
+from edgesnn.export.nir.linear import POOLS, Linear, append_node, pool_window
+from edgesnn.export.nir.neurons import INTEGRATING, Neurons, discretize, looks_like_snntorch
 from edgesnn.export.nir.reading import Graph, Topology
 from edgesnn.export.operators import Planes
 from edgesnn.export.quantize import rescaled
@@ -25,7 +25,7 @@ from edgesnn.training.layers.b_matrix import b_pool_for
 
 # "subtract" takes the threshold off after the next step's leak, as snnTorch does by default.
 Reset = Literal["zero", "subtract", "subtract-at-once"]
-_SLOWEST_CHARGE = 100  # steps to the threshold under the largest weight, for an IF whose r is 1
+_MAX_STEPS_TO_FIRE = 100  # steps to the threshold under the largest weight, for an IF whose r is 1
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,16 @@ class _Source(NamedTuple):
 def convert(graph: Graph, dt: float, reset: Reset | None, input_scale: float = 1.0) -> Converted:
     """The network takes the graph's inputs times `input_scale`.
 
-    Without `reset`, neurons reset as the graph says, unless it may be saying so wrongly.
+    Without `reset`, neurons reset as the graph says, unless it looks like snnTorch's.
     """
-    if reset is None and not graph.written_here:
+    if reset is None and not graph.written_by_edgesnn:
         _require_known_reset(graph)
     return _Converter(graph, dt, reset or "zero", input_scale).converted()
 
 
 def input_shape(graph: Graph) -> tuple[int, ...]:
-    name = graph.only(nir.Input)
-    with _blaming(graph, name):
+    name = graph.find_one(nir.Input)
+    with _naming_node(graph, name):
         shape = tuple(map(int, graph.nodes[name].input_type["input"]))
         if min(shape, default=1) < 1 or math.prod(shape) > MAX_SITES:
             raise EdgeSNNError(f"its shape is {shape}, and an input has 1 to {MAX_SITES:,} values.")
@@ -62,8 +62,8 @@ def input_shape(graph: Graph) -> tuple[int, ...]:
 
 def _require_known_reset(graph: Graph) -> None:
     for name, node in graph.nodes.items():
-        with _blaming(graph, name):
-            if may_be_snntorch_s(node):
+        with _naming_node(graph, name):
+            if looks_like_snntorch(node):
                 raise EdgeSNNError(
                     "it looks like snnTorch's, which writes each of its resets as a reset to zero. "
                     "Give --reset subtract (snnTorch's default) or --reset zero."
@@ -71,24 +71,28 @@ def _require_known_reset(graph: Graph) -> None:
 
 
 @contextlib.contextmanager
-def _blaming(graph: Graph, name: str) -> Iterator[None]:
+def _naming_node(graph: Graph, name: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):  # what is not finite is refused once it is in a layer
             yield
     except (EdgeSNNError, ValueError, TypeError, ArithmeticError) as error:
-        raise EdgeSNNError(f"{graph.title(name)}: {error}") from error
+        raise EdgeSNNError(f"{graph.describe(name)}: {error}") from error
 
 
 class _Converter:
     def __init__(self, graph: Graph, dt: float, reset: Reset, input_scale: float) -> None:
         self._graph, self._dt, self._reset, self._input_scale = graph, dt, reset, input_scale
         topology = Topology(graph)
-        self._chain, self._routes, self._takers = topology.chain, topology.routes, topology.takers
+        self._chain, self._routes, self._consumers = (
+            topology.chain,
+            topology.routes,
+            topology.consumers,
+        )
         self._input, self._end = self._chain[0], self._chain[-1]
         self._sources: dict[str, _Source] = {}
 
     def converted(self) -> Converted:
-        planes = _input_planes(self._graph, self._takers(self._input))
+        planes = _input_planes(self._graph, self._consumers(self._input))
         self._sources[self._input] = _Source(planes)
         layers: list[Layer] = []
         for place in range(1, len(self._chain) - 1):
@@ -107,20 +111,20 @@ class _Converter:
         self._sources[name] = _Source(forward.planes)
         loop = self._linear(name, name) if name in self._routes[name] else None
         shortcut = self._linear(skipped, name) if before and skipped in self._routes[name] else None
-        with _blaming(self._graph, name):
+        with _naming_node(self._graph, name):
             if any(each and each.planes != forward.planes for each in (loop, shortcut)):
                 raise EdgeSNNError("its inputs are of different shapes.")
             reset = "zero" if isinstance(node, nir.Threshold) else self._reset
-            neurons = stepped(node, forward.planes, self._dt, subtracts=reset != "zero")
+            neurons = discretize(node, forward.planes, self._dt, subtracts=reset != "zero")
             layer = _layer_of(forward, loop, neurons, reset)
             if before and shortcut:
-                layer = _closing(before, layer, shortcut.scaled(neurons.gain))
-            _require_charging(node, layer, self._dt)
+                layer = _as_residual(before, layer, shortcut.scaled(neurons.gain))
+            _require_firing(node, layer, self._dt)
             return self._with_pool(name, layer)
 
     def _with_pool(self, name: str, layer: Layer) -> Layer:
         """A layer can pool its own spikes, if they all go through one plain pool."""
-        firsts = self._takers(name)
+        firsts = self._consumers(name)
         pool = self._graph.nodes[firsts.pop()]
         if firsts or not (layer.convolution and isinstance(pool, POOLS)):
             return layer
@@ -132,13 +136,13 @@ class _Converter:
         return replace(layer, convolution=geometry)
 
     def _readouts(self) -> tuple[Readout, Readout | None, float | None]:
-        """Of the last spikes, and of the frames; and the leak of the integrator that they feed."""
+        """The readout, the direct path, and the leak of the integrator that they feed."""
         end, node, leak = self._end, self._graph.nodes[self._end], None
         sources = [name for name in (self._chain[-2], self._input) if name in self._routes[end]]
         linears = [self._linear(source, end) for source in sources]
-        with _blaming(self._graph, end):
+        with _naming_node(self._graph, end):
             if isinstance(node, INTEGRATING):
-                neurons = stepped(node, linears[0].planes, self._dt)
+                neurons = discretize(node, linears[0].planes, self._dt)
                 if np.ptp(neurons.leak):
                     raise EdgeSNNError(
                         "its time constants differ, and edgesnn's outputs share one."
@@ -156,10 +160,10 @@ class _Converter:
             gain = math.prod(pool) if isinstance(self._graph.nodes[route[0]], nir.SumPool2d) else 1
             route = route[1:]
         for name in route:
-            with _blaming(self._graph, name):
-                linear = extended(linear, self._graph.nodes[name], planes)
+            with _naming_node(self._graph, name):
+                linear = append_node(linear, self._graph.nodes[name], planes)
             planes = linear.planes
-        with _blaming(self._graph, target):
+        with _naming_node(self._graph, target):
             linear = linear or Linear.identity(planes)
         return replace(linear, weights=gain * linear.weights)
 
@@ -180,7 +184,7 @@ def _input_planes(graph: Graph, firsts: set[str]) -> Planes:
 def _layer_of(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Reset) -> Layer:
     # A convolution shares its neurons' parameters between sites, and is never recurrent.
     vectors = [each for each in vars(neurons).values() if each is not None]
-    forward = (forward.dense() if loop else forward.fitting(*vectors)).scaled(neurons.gain)
+    forward = (forward.dense() if loop else forward.dense_if_varying(*vectors)).scaled(neurons.gain)
     loop = loop and loop.dense().scaled(neurons.gain)
 
     def by_channel(values: np.ndarray) -> np.ndarray:
@@ -189,7 +193,7 @@ def _layer_of(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Res
     drop = None
     if reset == "subtract" and (neurons.leak < 1).any():
         if not neurons.leak.all():
-            raise EdgeSNNError("it keeps nothing from step to step, so a reset cannot come late.")
+            raise EdgeSNNError("its leak is 0, so it cannot have a delayed subtractive reset.")
         drop = by_channel(neurons.threshold / neurons.leak)
     geometry = forward.convolution or DENSE
     geometry = replace(geometry, b_pool=b_pool_for(geometry.grid, len(forward.bias)))
@@ -209,7 +213,7 @@ def _layer_of(forward: Linear, loop: Linear | None, neurons: Neurons, reset: Res
     )
 
 
-def _closing(first: Layer, second: Layer, shortcut: Linear) -> Layer:
+def _as_residual(first: Layer, second: Layer, shortcut: Linear) -> Layer:
     """`second` as the end of a residual block, rescaled so that its shortcut's weights are 1."""
     g, channels = shortcut.convolution or DENSE, first.input_channels
     gains = np.ones(second.channels)
@@ -224,12 +228,12 @@ def _closing(first: Layer, second: Layer, shortcut: Linear) -> Layer:
     return rescaled(replace(second, bias=bias, residual=True), 1 / gains)
 
 
-def _require_charging(node: nir.NIRNode, layer: Layer, dt: float) -> None:
+def _require_firing(node: nir.NIRNode, layer: Layer, dt: float) -> None:
     in_steps = isinstance(node, nir.IF) and np.all(node.r == 1)
     if (
         in_steps
         and dt < 1
-        and _SLOWEST_CHARGE * np.abs(layer.weights).max() < layer.threshold.min()
+        and _MAX_STEPS_TO_FIRE * np.abs(layer.weights).max() < layer.threshold.min()
     ):
         raise EdgeSNNError(
             f"with a step of {dt:g} it would hardly ever fire. Sinabs counts time in steps, so its "

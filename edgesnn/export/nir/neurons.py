@@ -1,4 +1,4 @@
-"""NIR's neurons, which are differential equations, as steps of `dt` by Euler's forward rule."""
+"""Discretises NIR's neurons, which are differential equations, by Euler's forward rule."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Neurons:
     current_leak: np.ndarray | None = None  # if set, gain * input passes through a current
 
 
-def stepped(node: nir.NIRNode, planes: Planes, dt: float, *, subtracts: bool = False) -> Neurons:
+def discretize(node: nir.NIRNode, planes: Planes, dt: float, *, subtracts: bool = False) -> Neurons:
     def values(name: str) -> np.ndarray:
         return per_neuron(getattr(node, name, 0), planes)
 
@@ -43,20 +43,20 @@ def stepped(node: nir.NIRNode, planes: Planes, dt: float, *, subtracts: bool = F
     if isinstance(node, nir.IF | nir.I):
         return Neurons(zeros + 1, dt * values("r"), zeros, threshold)
     has_current = isinstance(node, nir.CubaLIF)
-    loss, gain = _decay(values("tau_mem" if has_current else "tau"), values("r"), dt)
-    offset = loss * (values("v_leak") - origin)
+    decay, gain = _decay(values("tau_mem" if has_current else "tau"), values("r"), dt)
+    offset = decay * (values("v_leak") - origin)
     if not has_current:
-        return Neurons(1 - loss, gain, offset, threshold)
+        return Neurons(1 - decay, gain, offset, threshold)
     if offset.any():
         raise EdgeSNNError(
             "its v_leak is not its v_reset. edgesnn cannot express that beside a synaptic current."
         )
-    current_loss, current_gain = _decay(values("tau_syn"), values("w_in"), dt)
-    return Neurons(1 - loss, gain * current_gain, offset, threshold, 1 - current_loss)
+    current_decay, current_gain = _decay(values("tau_syn"), values("w_in"), dt)
+    return Neurons(1 - decay, gain * current_gain, offset, threshold, 1 - current_decay)
 
 
-def may_be_snntorch_s(node: nir.NIRNode) -> bool:
-    """Its exporter sets r to cancel the time constant at its own time step."""
+def looks_like_snntorch(node: nir.NIRNode) -> bool:
+    """snnTorch's exporter sets r to cancel the time constant at its own time step."""
     if not isinstance(node, nir.LIF | nir.CubaLIF):
         return False
     tau = node.tau if isinstance(node, nir.LIF) else node.tau_mem
@@ -67,7 +67,7 @@ def _decay(tau: np.ndarray, r: np.ndarray, dt: float) -> tuple[np.ndarray, np.nd
     """The share that is lost in a step, and the gain of an input."""
     if not (tau >= dt * (1 - _ROUNDING)).all():
         raise EdgeSNNError(
-            f"a time constant of {tau.min():g} is not as long as the step of {dt:g}. Check --dt."
+            f"a time constant of {tau.min():g} is shorter than the step of {dt:g}. Check --dt."
         )
     # For a neuron without a leak, snnTorch writes both as infinite.
     leakless = np.isinf(tau) & np.isposinf(r)

@@ -1,4 +1,4 @@
-"""A NIR graph, or its file, as one graph without subgraphs."""
+"""Reads a NIR graph, flattens its subgraphs, and finds its chain of spiking layers."""
 
 from __future__ import annotations
 
@@ -14,27 +14,27 @@ from edgesnn.export.nir.hdf5 import Fields, read_fields
 from edgesnn.export.nir.neurons import INTEGRATING, SPIKING
 
 PRODUCER = "edgesnn"  # in the metadata of the graphs that are written here
-_DAMAGE = (
+_READ_ERRORS = (
     *(OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
     *(AssertionError, RuntimeError, MemoryError),  # how `nir` checks a node; deep nesting
 )
 Route = list[str]  # nodes without neurons, one after another
 
 
-class Wire:
-    """What is left of a subgraph's input or output."""
+class PassThrough:
+    """Replaces a subgraph's input or output node."""
 
 
 @dataclass(frozen=True)
 class Graph:
     nodes: dict[str, nir.NIRNode]  # a subgraph's are named "subgraph.node"
     feeds: dict[str, list[str]]  # for each node, those whose outputs add up to its input
-    written_here: bool = False
+    written_by_edgesnn: bool = False
 
-    def title(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         return f"{type(self.nodes[name]).__name__} node {name!r}"
 
-    def only(self, kind: type) -> str:
+    def find_one(self, kind: type) -> str:
         names = [name for name, node in self.nodes.items() if isinstance(node, kind)]
         if len(names) != 1:
             raise EdgeSNNError(f"It has {len(names)} {kind.__name__} nodes, and edgesnn takes one.")
@@ -47,20 +47,20 @@ def read_graph(source: Path | nir.NIRGraph) -> Graph:
         if fields["type"] != "NIRGraph":
             raise ValueError("it holds one node, and no graph")
         nodes, edges = _flattened(fields)
-        written_here = fields.get("metadata", {}).get("producer") == PRODUCER
-    except _DAMAGE as error:
+        written_by_edgesnn = fields.get("metadata", {}).get("producer") == PRODUCER
+    except _READ_ERRORS as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise EdgeSNNError(
-            f"It is damaged, too large or no NIR graph ({cause or 'a bad node'})."
+            f"It is damaged, too large or not a NIR graph ({cause or 'a bad node'})."
         ) from error
     feeds: dict[str, list[str]] = {name: [] for name in nodes}
     for feed, target in edges:
         feeds[target].append(feed)
-    return Graph(nodes, feeds, written_here is True)
+    return Graph(nodes, feeds, written_by_edgesnn is True)
 
 
 def _flattened(graph: Fields) -> tuple[dict[str, nir.NIRNode], list[tuple[str, str]]]:
-    """Node by node, as `nir` refuses the shapes that several frameworks write."""
+    """Builds each node separately, as `nir` refuses the shapes that several frameworks write."""
     nodes, edges = {}, []
     ports: dict[tuple[str, str], str] = {}  # where an edge to or from a whole subgraph goes
     for name, fields in graph["nodes"].items():
@@ -72,7 +72,7 @@ def _flattened(graph: Fields) -> tuple[dict[str, nir.NIRNode], list[tuple[str, s
         for inner, node in inner_nodes.items():
             if is_port := isinstance(node, nir.Input | nir.Output):
                 ports[name, type(node).__name__] = f"{name}.{inner}"
-            nodes[f"{name}.{inner}"] = Wire() if is_port else node
+            nodes[f"{name}.{inner}"] = PassThrough() if is_port else node
     for source, target in graph["edges"]:
         edge = (ports.get((source, "Output"), source), ports.get((target, "Input"), target))
         if missing := [name for name in edge if name not in nodes]:
@@ -96,7 +96,7 @@ class Topology:
     """
 
     def __init__(self, graph: Graph) -> None:
-        start, end = graph.only(nir.Input), graph.only(nir.Output)
+        start, end = graph.find_one(nir.Input), graph.find_one(nir.Output)
         feeds = graph.feeds[end]
         if len(feeds) == 1 and isinstance(graph.nodes[feeds[0]], INTEGRATING):
             end = feeds[0]
@@ -107,12 +107,12 @@ class Topology:
             allowed = [start, before[-2]] if name == end else before
             if others := set(self.routes[name]) - set(allowed):
                 raise EdgeSNNError(
-                    f"{graph.title(name)}: it takes input from {min(others)!r}. edgesnn's layers "
-                    "form one chain, with recurrence in a layer and shortcuts over one layer."
+                    f"{graph.describe(name)}: it takes input from {min(others)!r}. edgesnn's "
+                    "layers form one chain, with recurrence in a layer and shortcuts over one."
                 )
 
-    def takers(self, source: str) -> set[str]:
-        """The first node on each route from it."""
+    def consumers(self, source: str) -> set[str]:
+        """The first node on each route from `source`."""
         return {
             (*routes[source], target)[0]
             for target, routes in self.routes.items()
@@ -129,9 +129,9 @@ def _routes(graph: Graph, end: str) -> dict[str, dict[str, Route]]:
             routes = [_route(graph, name) for name in graph.feeds[target]]
             found[target] = dict(routes)
             if len(found[target]) < len(routes):
-                raise EdgeSNNError(f"{graph.title(target)}: parallel branches feed it.")
+                raise EdgeSNNError(f"{graph.describe(target)}: parallel branches feed it.")
             if not (set(found[target]) - {target} or isinstance(graph.nodes[target], nir.Input)):
-                raise EdgeSNNError(f"{graph.title(target)}: nothing feeds it.")
+                raise EdgeSNNError(f"{graph.describe(target)}: nothing feeds it.")
             waiting += found[target]
     return found
 
@@ -142,12 +142,14 @@ def _route(graph: Graph, name: str) -> tuple[str, Route]:
     while not isinstance(graph.nodes[name], (nir.Input, *SPIKING)):
         if len(graph.feeds[name]) != 1 or name in passed:
             raise EdgeSNNError(
-                f"{graph.title(name)}: it has {len(graph.feeds[name])} inputs, or feeds itself. "
+                f"{graph.describe(name)}: it has {len(graph.feeds[name])} inputs, or feeds itself. "
                 "In edgesnn, branches and loops meet only at spiking neurons."
             )
         passed.append(name)
         (name,) = graph.feeds[name]
-    return name, [n for n in passed[::-1] if not isinstance(graph.nodes[n], nir.Flatten | Wire)]
+    return name, [
+        n for n in passed[::-1] if not isinstance(graph.nodes[n], nir.Flatten | PassThrough)
+    ]
 
 
 def _chain(graph: Graph, routes: dict[str, dict[str, Route]]) -> list[str]:
@@ -156,13 +158,13 @@ def _chain(graph: Graph, routes: dict[str, dict[str, Route]]) -> list[str]:
         chain = list(graphlib.TopologicalSorter(sources).static_order())
     except graphlib.CycleError as error:
         raise EdgeSNNError(
-            f"{graph.title(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
+            f"{graph.describe(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
             "recurrence only within a layer."
         ) from error
     for previous, name in itertools.pairwise(chain):
         if previous not in sources[name]:
             raise EdgeSNNError(
-                f"{graph.title(name)}: it lies beside {previous!r}, and edgesnn's layers form one "
-                "chain."
+                f"{graph.describe(name)}: it lies beside {previous!r}, and edgesnn's layers form "
+                "one chain."
             )
     return chain

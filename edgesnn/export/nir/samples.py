@@ -1,4 +1,4 @@
-"""The sample data that comes with an imported graph, checked against the graph's two ends."""
+"""The sample data for an imported graph, checked against the graph's input and output."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.framer import LARGEST_SAMPLE
+from edgesnn.model import Outputs
+from edgesnn.runtime.inputs import no_label
 from edgesnn.streams import ReadOptions, Recording, Recordings, Size, read_recordings
+from edgesnn.training.losses import Loss, loss_for
 
 Shape = tuple[int, ...]
-_MOST_BLANK_VALUES = 2**27
+_MAX_BLANK_VALUES = 2**27
 
 
 def read_samples(
@@ -36,76 +40,69 @@ def largest_value(data: Recordings) -> float:
     return max(float(each.max(initial=0, where=each <= LARGEST_SAMPLE)) for each in sizes)
 
 
-def matched_samples(
-    data: Recordings, shape: Shape, outputs: int, names: tuple[str, ...] | None, values: bool
+def match_samples(
+    data: Recordings, shape: Shape, outputs: Outputs, names: tuple[str, ...] | None
 ) -> Recordings:
-    """With the graph's shape, and with classes or targets in the order of its outputs."""
+    """Gives the samples the graph's shape, and orders their labels like its outputs."""
     own = data.shape or data.recordings[0].samples.shape[1:]
     axes, wanted = _axes(own), _axes(shape)
     if math.prod(own) != math.prod(shape) or (axes != wanted and min(len(axes), len(wanted)) > 1):
         raise EdgeSNNError(f"The samples have the shape {own}, and the graph takes {shape}.")
-    kind, present = ("targets", data.target_names) if values else ("classes", data.class_names)
-    if len(present) != outputs or (names and sorted(names) != sorted(present)):
+    loss, count = loss_for(outputs), len(outputs.names)
+    present = getattr(data, loss.names_field)
+    if len(present) != count or (names and sorted(names) != sorted(present)):
+        listed = f" ({', '.join(names)})" if names else ""
         raise EdgeSNNError(
-            f"The samples have {len(present)} {kind} ({', '.join(present)}), and the graph has "
-            f"{outputs} outputs{_listed(names)}. They need labels of each, and of no other."
+            f"The samples have {len(present)} {loss.label_kind} ({', '.join(present)}), and the graph "
+            f"has {count} outputs{listed}. They need labels of each, and of no other."
         )
-    data = replace(data, shape=data.shape or _stored(shape))
+    data = replace(data, shape=data.shape or _signal_shape(shape))
     if not names:
         return data
     order = [present.index(name) for name in names]
-    renumbered = np.append(np.argsort(order), -1).astype(np.int32)
-
-    def relabelled(recording: Recording) -> Recording:
-        if (old := recording.labels) is None:
-            return recording
-        return replace(recording, labels=old[:, order] if values else renumbered[old])
-
-    return _named(replace(data, recordings=list(map(relabelled, data.recordings))), names, values)
+    recordings = list(data.recordings)
+    for index, each in enumerate(recordings):
+        if each.labels is not None:
+            recordings[index] = replace(each, labels=loss.reorder_labels(each.labels, order))
+    return _named(replace(data, recordings=recordings), names, loss)
 
 
 def blank_samples(
-    shape: Shape,
-    outputs: int,
-    names: tuple[str, ...] | None,
-    values: bool,
-    length: int,
-    reading: ReadOptions,
+    shape: Shape, outputs: Outputs, names: tuple[str, ...] | None, length: int, reading: ReadOptions
 ) -> Recordings:
-    """Silent recordings of each output, which give a model its sizes where there are no samples."""
-    if names and len(names) != outputs:
-        raise EdgeSNNError(f"The graph has {outputs} outputs, and --names has {len(names)}.")
-    count = 1 if values else outputs
-    if count * length * math.prod(shape) > _MOST_BLANK_VALUES:
+    """All-zero recordings of each group, which give a model its sizes if there are no samples."""
+    if names and len(names) != len(outputs.names):
+        raise EdgeSNNError(
+            f"The graph has {len(outputs.names)} outputs, and --names has {len(names)}."
+        )
+    loss, none = loss_for(outputs), no_label(outputs)
+    count = len(loss.group_names(outputs))
+    if count * length * math.prod(shape) > _MAX_BLANK_VALUES:
         raise EdgeSNNError(
             f"An example of {length:,} steps for each of {count:,} classes is too large to keep. "
             "Give fewer --time-steps."
         )
-    silence = np.zeros((length, math.prod(shape)), np.float32)
-    targets = np.zeros((length, outputs), np.float32)
-    labels = [targets] if values else [np.full(length, index, np.int32) for index in range(count)]
+    zeros = np.zeros((length, math.prod(shape)), np.float32)
+    labels = [np.full((length, *none.shape), group, none.dtype) for group in range(count)]
     data = Recordings(
-        [Recording(silence, each) for each in labels],
+        [Recording(zeros, each) for each in labels],
         rate_hz=reading.rate_hz,
         dtype=reading.dtype or "float32",
         marks_recordings=True,
-        shape=_stored(shape),
+        shape=_signal_shape(shape),
     )
-    return _named(data, names or tuple(map(str, range(outputs))), values)
+    return _named(data, names or outputs.names, loss)
 
 
-def _named(data: Recordings, names: tuple[str, ...], values: bool) -> Recordings:
-    return replace(data, target_names=names) if values else replace(data, class_names=names)
+def _named(data: Recordings, names: tuple[str, ...], loss: Loss) -> Recordings:
+    fields: dict[str, Any] = {loss.names_field: names}
+    return replace(data, **fields)
 
 
 def _axes(shape: Shape) -> Shape:
     return tuple(length for length in shape if length > 1)
 
 
-def _stored(shape: Shape) -> Shape | None:
-    """As a `Signal` has it. Frameworks may leave a batch axis of 1 in front."""
+def _signal_shape(shape: Shape) -> Shape | None:
+    """As `Signal.shape`. Frameworks may leave a batch axis of 1 in front."""
     return shape[-3:] if len(_axes(shape)) > 1 and math.prod(shape[:-3]) == 1 else None
-
-
-def _listed(names: tuple[str, ...] | None) -> str:
-    return f" ({', '.join(names)})" if names else ""

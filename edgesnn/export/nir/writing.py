@@ -1,4 +1,4 @@
-"""A model's network as a NIR graph, which is read back and checked before it is put in place."""
+"""Writes a model's network as a NIR graph, which is read back and verified first."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from edgesnn.export.verification import compare
 from edgesnn.model import Convolution, Layer, Model
 from edgesnn.storage import write_atomically
 
-_LEAST_LOSS = 2**-30  # in a step: a finite time constant whose leak is still 1 in float32
+_MIN_DECAY = 2**-30  # in a step: a finite time constant whose leak is still 1 in float32
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def export_nir(
     front_end = model.front_end
     dt = front_end.hop / model.signal.samples_per_unit if dt is None else dt
     if not 0 < dt < math.inf:
-        raise EdgeSNNError(f"--dt must be positive, unlike {dt}.")
-    # An imported network goes back in the units that it came in.
+        raise EdgeSNNError(f"--dt must be positive, not {dt}.")
+    # An imported network is written in its original units.
     takes_samples = not (front_end.clips or front_end.mean.any())
     scale = float(front_end.scale[0]) if takes_samples else 1.0
     graph = _Builder(model, dt, scale).graph()
@@ -62,7 +62,7 @@ def export_nir(
 
 def _require_replaceable(out: Path) -> None:
     try:
-        replaceable = not out.exists() or read_graph(out).written_here
+        replaceable = not out.exists() or read_graph(out).written_by_edgesnn
     except EdgeSNNError:
         replaceable = False
     if not replaceable:
@@ -73,17 +73,17 @@ def _require_replaceable(out: Path) -> None:
 
 
 def _require_expressible(model: Model) -> None:
-    lacking = {
+    unsupported = {
         "int8 arithmetic. Start from the checkpoint or a float32 bundle": model.precision == "int8",
         "the weights of a picture's steps in its decoder": model.decoding.step_weights,
     }
     for index, layer in enumerate(model.network.layers):
         geometry = layer.geometry
-        lacking |= {
+        unsupported |= {
             f"layer {index}'s subtractive reset. Train with --reset zero": layer.reset != "zero",
             f"layer {index}'s max pool": geometry.pooling == "max" and geometry.pool != (1, 1),
         }
-    for what, present in lacking.items():
+    for what, present in unsupported.items():
         if present:
             raise EdgeSNNError(f"NIR cannot express {what}.")
 
@@ -204,7 +204,7 @@ class _Builder:
             return values.astype(np.float64).repeat(layer.geometry.sites).reshape(shape)
 
         def time_constant(leak: np.ndarray) -> np.ndarray:
-            return dt / np.maximum(1 - each(leak), _LEAST_LOSS)
+            return dt / np.maximum(1 - each(leak), _MIN_DECAY)
 
         threshold, tau, zeros = each(layer.threshold), time_constant(layer.leak), np.zeros(shape)
         if layer.current_leak is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +12,17 @@ from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels, no_label
 from edgesnn.streams import Recording
 from edgesnn.training.data.front_end import SPATIAL_SENSORS
-from edgesnn.training.data.timing import Timing
+from edgesnn.training.losses import Loss, loss_for
 
-_PIECE = 1 << 14  # samples framed at once
+_CHUNK = 1 << 14  # samples framed at once
 _RIDGE = 3e-3
 _SHORTEST_CROP, _LONGEST_CROP = 6, 192  # frames
 
 
-class Line(NamedTuple):
-    weights: np.ndarray  # [width, targets]
-    explained: float  # the share of the targets' variance
+@dataclass(frozen=True)
+class Timing:
+    continuous: bool  # whether the model decides at every frame, rather than once a recording
+    span: int  # samples in the latency, or else in a typical recording
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +34,19 @@ class Dataset:
     frames: np.ndarray  # [frames, width], of all recordings end to end, before the encoder
     labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
     starts: np.ndarray  # [frames]: the first frame of each one's recording
-    ends: tuple[np.ndarray, ...]  # for each class, the frames at which an example may end
+    ends: tuple[
+        np.ndarray, ...
+    ]  # for each of the loss's groups, the frames at which an example may end
     within_spread: np.ndarray  # [width]: of frames of one person and class
     deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
+
+    @property
+    def loss(self) -> Loss:
+        return loss_for(self.outputs)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return self.loss.groups(self.labels)
 
     @property
     def spatial(self) -> bool:
@@ -53,7 +63,7 @@ class Dataset:
 
     @property
     def time_steps(self) -> int:
-        """Of a batch."""
+        """In a batch."""
         return self.crop_frames * self.front_end.encoder.steps
 
     @property
@@ -62,37 +72,37 @@ class Dataset:
         return np.unique(self.starts, return_counts=True)[1]
 
     @property
-    def gathering_frames(self) -> int:
-        """Frames that a continuous model has, within its latency, once its window has filled."""
+    def latency_frames(self) -> int:
+        """The frames within a continuous model's latency whose windows lie wholly inside it."""
         reach = self.front_end.analysis.reach if self.front_end.analysis else 1
         return max(1, (self.timing.span - reach) // self.front_end.hop + 1)
 
     @cached_property
     def crop_frames(self) -> int:
         if self.timing.continuous:
-            return int(np.clip(self.gathering_frames, _SHORTEST_CROP, _LONGEST_CROP))
+            return int(np.clip(self.latency_frames, _SHORTEST_CROP, _LONGEST_CROP))
         return int(min(np.ceil(np.percentile(self.lengths, 95)), _LONGEST_CROP))
 
     @cached_property
-    def line(self) -> Line:
-        """A regression's ridge fit from a frame to its targets."""
+    def linear_fit(self) -> tuple[np.ndarray, float]:
+        """A ridge regression's weights [width, targets], and the share of variance explained."""
         weights, residuals = [], []
-        for target in self.labels.T:
+        for target in self.loss.targets(self.labels).T:
             x, y = self.frames[~np.isnan(target)], target[~np.isnan(target)]
             ridge = (1 + _RIDGE * len(x)) * np.eye(x.shape[1])
             weights.append(np.linalg.solve(x.T @ x + ridge, x.T @ y))
             residuals.append(np.var(y - x @ weights[-1]) if len(y) else 1)
-        return Line(np.array(weights, np.float32).T, max(0.0, 1 - float(np.mean(residuals))))
+        return np.array(weights, np.float32).T, max(0.0, 1 - float(np.mean(residuals)))
 
     def batch(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Crops with every class equally likely: frames [time, size, width] and their labels.
 
         Steps that a loss should skip, such as padding, have no label.
         """
-        frames, labels = self.encoded(*self.crops(self.choose(size, rng), rng))
+        frames, labels = self.encoded(*self.crops(self.choose_examples(size, rng), rng))
         return frames.repeat(len(labels) // len(frames), 0), labels
 
-    def choose(self, size: int, rng: np.random.Generator) -> np.ndarray:
+    def choose_examples(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """[size]: the last frames of examples, with every class equally likely."""
         counts = np.array([len(at) for at in self.ends])
         groups = rng.integers(len(counts), size=size)
@@ -112,13 +122,11 @@ class Dataset:
             skipped = at > lasts
         at = np.clip(at, firsts, lasts)
         labels = self.labels[at]
-        if not self.outputs.regression:
-            skipped |= labels != self.labels[lasts]
-        labels[skipped] = no_label(self.outputs)
+        labels[skipped | (self.groups[at] != self.groups[lasts])] = no_label(self.outputs)
         return self.frames[at], labels
 
     def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pictures that are the same at every step keep their one row, to save memory."""
+        """Applies the encoder. A picture that is the same at every step is stored only once."""
         encoder, (time, size, width) = self.front_end.encoder, crops.shape
         if encoder.spikes and encoder.steps > 1:
             crops = encode(encoder, crops[0]).reshape(size, -1, width).swapaxes(0, 1).copy()
@@ -147,7 +155,7 @@ def labelled_features(
     """A recording's features, and their labels."""
     framer, none = Framer(signal, analysis), no_label(outputs)
     samples = np.asarray(recording.samples, np.float32)
-    parts = [framer.process(samples[at : at + _PIECE]) for at in range(0, len(samples), _PIECE)]
+    parts = [framer.process(samples[at : at + _CHUNK]) for at in range(0, len(samples), _CHUNK)]
     parts += filter(None, [framer.end_recording()])
     frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
     labels = np.full((len(frames.ends), *none.shape), none)

@@ -1,9 +1,4 @@
-"""Fits the linear part of a front end.
-
-Features are whitened by how they vary within one person's class, and the directions in which
-people and classes differ most are kept. A gradient step of the first layer then weighs features
-as a linear discriminant would, which is what lets it learn from seconds of data.
-"""
+"""Fits a front end: whitening for streams, and one scale a channel for pictures and events."""
 
 from __future__ import annotations
 
@@ -24,15 +19,17 @@ _FLATTENING = 0.25  # 1 would give every kept direction the same spread
 SPATIAL_SENSORS = ("image", "events")
 _PICTURE_STEPS = {"direct": 4, "binary": 8, "rate": 8}
 _STREAM_ENCODERS = ("direct", "rate", "delta")
-_MOST_COLOURS = 4
+_MAX_COLOURS = 4
 _RATE_RANGE = 2.0  # standard deviations either way, or typical counts of events
 
 
 def fit_front_end(
     analysis: FeatureConfig | None, features: np.ndarray, groups: np.ndarray
 ) -> tuple[FrontEnd, np.ndarray]:
-    """`groups` [frames] numbers each pair of subject and class.
+    """Whitens features by how they vary within a group: one subject's class, in `groups` [frames].
 
+    The directions in which groups differ most are kept. A gradient step of the first layer then
+    weighs features as a linear discriminant would, which lets it learn from seconds of data.
     Also returns [width], each frame value's spread within a group.
     """
     mean, spread = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
@@ -84,7 +81,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(signal: Signal) -> Layout:
-    """A flat sample is a line. So is any other sensor's [position, channel]."""
+    """A flat sample is a grid of one row. So is a non-spatial sensor's [position, channel]."""
     match signal.shape or (signal.channels,):
         case (length,):
             return Layout((1, length), 1)
@@ -93,12 +90,12 @@ def layout_of(signal: Signal) -> Layout:
         case (length, channels):
             return Layout((1, length), channels)
         case (planes, rows, columns) if (
-            signal.sensor == "events" or planes <= _MOST_COLOURS < columns
+            signal.sensor == "events" or planes <= _MAX_COLOURS < columns
         ):
             return Layout((rows, columns), planes, planar=True)
         case (rows, columns, channels):
             return Layout((rows, columns), channels)
-    raise EdgeSNNError(f"A sample of shape {signal.shape} is neither a line nor a picture.")
+    raise EdgeSNNError(f"A sample of shape {signal.shape} is neither 1-D nor a picture.")
 
 
 def choose_encoder(sensor: str, kind: str, steps: int | None) -> Encoder:

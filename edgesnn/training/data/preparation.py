@@ -1,22 +1,18 @@
-"""Fits a front end to recordings, and makes a `Dataset` of them."""
+"""Chooses a model's timing and front end for some recordings, and makes a `Dataset` of them."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.frontend import (
-    SENSORS,
-    feature_config_for,
-    is_labelled,
-    to_frames,
-)
+from edgesnn.frontend import SENSORS, feature_config_for, is_labelled, to_frames
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FrontEnd, Outputs, Signal
-from edgesnn.streams import Recordings
-from edgesnn.training.data.dataset import Dataset, labelled_features
+from edgesnn.streams import Recording, Recordings
+from edgesnn.training.data.dataset import Dataset, Timing, labelled_features
 from edgesnn.training.data.front_end import (
     SPATIAL_SENSORS,
     choose_encoder,
@@ -25,7 +21,10 @@ from edgesnn.training.data.front_end import (
     group_means,
     spread_within,
 )
-from edgesnn.training.data.timing import Timing, choose_timing
+from edgesnn.training.losses import Loss, loss_for
+
+_USUAL_LATENCY_S = {"emg": 0.3, "motion": 2.0, "events": 0.3}  # and 1 for the others
+_LATENCY_WITHOUT_RATE, _SHORTEST_LATENCY = 64, 4  # samples
 
 
 def prepare(
@@ -41,19 +40,20 @@ def prepare(
 ) -> Dataset:
     """Fits a front end to the recordings, and runs them through it.
 
-    `timing`, taken from another dataset, replaces the choice that `latency` guides. A
+    `timing`, taken from another dataset, overrides `latency`. A
     `front_end` is used as it is, encoder included.
     """
     check_choice("sensor", sensor, SENSORS)
-    coder, still = choose_encoder(sensor, encoder, time_steps), sensor == "image"
+    spike_encoder, is_image = choose_encoder(sensor, encoder, time_steps), sensor == "image"
     data = replace(data, recordings=[each for each in data.recordings if len(each.samples)])
     if not data.recordings:
         raise EdgeSNNError("The training data holds no samples.")
     outputs, signal = _outputs(data, spare), _signal(data, sensor)
-    timing = timing or choose_timing(data, signal, latency)
+    loss = loss_for(outputs)
+    timing = timing or _choose_timing(data, signal, latency, loss)
     analysis = feature_config_for(signal, timing.span, continuous=timing.continuous)
     analysis = front_end.analysis if front_end else analysis
-    each_frame = timing.continuous or still  # has a label of its own
+    each_frame = timing.continuous or is_image  # whether each frame has its own label
     framed = [
         labelled_features(each, signal, analysis, outputs, each_frame) for each in data.recordings
     ]
@@ -62,41 +62,66 @@ def prepare(
     subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
 
     usable = is_labelled(labels)
-    classes = np.zeros(len(labels), int) if outputs.regression else labels
+    groups, names = loss.groups(labels), loss.group_names(outputs)
     may_end = usable if each_frame else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
-    names = outputs.names[:1] if outputs.regression else outputs.names
-    ends = tuple(np.flatnonzero(may_end & (classes == index)) for index in range(len(names)))
+    ends = tuple(np.flatnonzero(may_end & (groups == index)) for index in range(len(names)))
     if missing := [name for name, at in zip(names, ends, strict=True) if not len(at)]:
         raise EdgeSNNError(f"No usable sample has the label {', '.join(map(repr, missing))}.")
 
-    if sensor in SPATIAL_SENSORS:  # which are augmented by moving them, and not with noise
-        front_end = front_end or fit_spatial_front_end(signal, coder, features)
-        frames, within_spread = (
-            to_frames(front_end, features),
-            np.zeros(front_end.width, np.float32),
-        )
+    if sensor in SPATIAL_SENSORS:  # these are augmented by shifts, and not with noise
+        front_end = front_end or fit_spatial_front_end(signal, spike_encoder, features)
+        frames = to_frames(front_end, features)
+        within_spread = np.zeros(front_end.width, np.float32)
         deviations = within_spread[None]
     else:
-        pairs = (np.repeat(subjects, lengths) * len(names) + classes)[usable]
+        pairs = (np.repeat(subjects, lengths) * len(names) + groups)[usable]
         if front_end:
             within_spread = spread_within(to_frames(front_end, features[usable]), pairs)
         else:
             front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
-            front_end = replace(front_end, encoder=coder)
+            front_end = replace(front_end, encoder=spike_encoder)
         frames, present = to_frames(front_end, features), np.unique(pairs)
         deviations = group_means(frames[usable], pairs)[present]
         deviations -= group_means(deviations, present % len(names))[present % len(names)]
-    starts = np.arange(len(frames)) if still else np.repeat(lengths.cumsum() - lengths, lengths)
+    starts = np.arange(len(frames)) if is_image else np.repeat(lengths.cumsum() - lengths, lengths)
     return Dataset(
         signal, front_end, outputs, timing, frames, labels, starts, ends, within_spread, deviations
     )
+
+
+def _choose_timing(data: Recordings, signal: Signal, latency: float | None, loss: Loss) -> Timing:
+    if signal.sensor == "image":
+        if latency is not None:
+            raise EdgeSNNError("Each picture gets one decision, so --latency does not apply.")
+        return Timing(False, 1)
+    if latency is not None:
+        if not (math.isfinite(latency) and round(latency * signal.samples_per_unit) >= 1):
+            raise EdgeSNNError(
+                f"--latency must last at least one sample, not {latency:g} {signal.time_unit}."
+            )
+        return Timing(True, round(latency * signal.samples_per_unit))
+    recordings = data.recordings
+    if data.marks_recordings and len(recordings) > 1 and all(map(_has_one_label, recordings)):
+        return Timing(False, int(np.median([len(each.samples) for each in recordings])))
+    usual: float = _LATENCY_WITHOUT_RATE
+    if signal.rate_hz:
+        usual = _USUAL_LATENCY_S.get(signal.sensor, 1.0) * signal.rate_hz
+    return Timing(True, max(_SHORTEST_LATENCY, round(loss.default_latency(usual, data, signal))))
+
+
+def _has_one_label(recording: Recording) -> bool:
+    labels = recording.labels
+    if labels is None:
+        return True
+    known = labels[is_labelled(labels)]
+    return len(known) == 0 or np.array_equal(known, known[:1].repeat(len(known), 0), True)
 
 
 def _outputs(data: Recordings, spare: int) -> Outputs:
     if data.target_names:
         given = [each.labels for each in data.recordings if each.labels is not None]
         targets = np.concatenate([np.empty((0, len(data.target_names)), np.float32), *given])
-        mean, spread = _moments(targets, [f"target {name!r}" for name in data.target_names])
+        mean, spread = _mean_and_spread(targets, [f"target {name!r}" for name in data.target_names])
         return Outputs(data.target_names, 0, mean, np.where(spread > 0, spread, np.float32(1)))
     if len(data.class_names) < 2:
         raise EdgeSNNError(
@@ -109,11 +134,11 @@ def _outputs(data: Recordings, spare: int) -> Outputs:
 def _signal(data: Recordings, sensor: str) -> Signal:
     samples = np.concatenate([each.samples for each in data.recordings], dtype=np.float32)
     names = data.channel_names or range(1, samples.shape[1] + 1)
-    mean, spread = _moments(samples, [f"channel {name!r}" for name in names])
+    mean, spread = _mean_and_spread(samples, [f"channel {name!r}" for name in names])
     return Signal(sensor, data.dtype, mean, spread, data.rate_hz, data.channel_names, data.shape)
 
 
-def _moments(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _mean_and_spread(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     known = np.abs(values) <= LARGEST_SAMPLE  # all else is a gap
     if not known.any(0).all():
         raise EdgeSNNError(f"The {names[known.any(0).argmin()]} has no values, only gaps.")

@@ -1,4 +1,4 @@
-"""A fresh network, from a recipe's list of layers.
+"""Builds an untrained network from a recipe's list of layers.
 
 Layers are separated by commas. `128` is a dense layer. `32c3` is a convolution with 32 channels
 and a kernel of 3, padded to keep its grid. These may follow, in this order:
@@ -35,7 +35,7 @@ _LAYER = re.compile(
     rf"((?P<pooling>[pm])(?P<pool>{_NUMBER})|(?P<whole>g))?)?"
     r"(l(?P<leak>1|0(\.[0-9]+)?))?(?P<residual>\+)?"
 )
-_DENSE = (128, 128)
+_DEFAULT_HIDDEN = (128, 128)
 _LARGEST_LAST_GRID = 8
 
 
@@ -46,39 +46,40 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
     )
     if decoder and not dataset.is_image:
         raise EdgeSNNError("The temporal decoder is for --sensor image.")
+    direct = dataset.loss.direct_weights(dataset)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         network = SpikingNetwork(
             _layers(dataset, recipe),
             len(outputs.names),
-            direct=outputs.regression,
+            direct=direct is not None,
             decoder_steps=encoder.steps if decoder else 0,
         )
     for layer in network.layers:
         if recipe.learn_b:
             learn_b(layer)
         if layer.leak.requires_grad:  # time constants from one frame to the longest allowed
-            rates = np.geomspace(1, -math.log(longest_leak(dataset)), len(layer.leak))
+            rates = np.geomspace(1, -math.log(max_leak(dataset)), len(layer.leak))
             layer.leak.data[:] = torch.from_numpy(np.exp(-rng.permutation(rates)))
-    if network.direct:  # start from the best line, so that spikes only have to add what it lacks
-        network.direct.weight.data[:] = torch.from_numpy(dataset.line.weights.T)
+    if network.direct and direct is not None:
+        network.direct.weight.data[:] = torch.from_numpy(direct.T)
         for parameter in (network.direct.bias, *network.readout.parameters()):
             parameter.data.zero_()
     widths = [dataset.front_end.width, *(layer.outputs for layer in network.layers)]
-    try:  # now, so that no training is spent on what a bundle cannot hold
+    try:  # fail before training if a bundle cannot hold these layers
         network.describe([np.zeros(width, np.float32) for width in widths])
     except ValueError as error:
         raise EdgeSNNError(f"These layers cannot be built: {error}.") from error
     return network
 
 
-def longest_leak(dataset: Dataset) -> float:
+def max_leak(dataset: Dataset) -> float:
     """Memory must fade within a crop, or a stream would reach states that training never saw."""
     return math.exp(-3 / max(dataset.time_steps, 3))
 
 
 def _layers(dataset: Dataset, recipe: Recipe) -> list[LIF]:
-    parsed = [_parse(each) for each in _listed(dataset, recipe)]
+    parsed = [_parse(each) for each in _layer_specs(dataset, recipe)]
     layout, norm = Layout((1, 1), dataset.front_end.width), recipe.norm or "none"
     if any(each["kernel"] for each in parsed):
         if dataset.front_end.analysis:
@@ -111,12 +112,12 @@ def _layers(dataset: Dataset, recipe: Recipe) -> list[LIF]:
     return layers
 
 
-def _listed(dataset: Dataset, recipe: Recipe) -> list[str]:
+def _layer_specs(dataset: Dataset, recipe: Recipe) -> list[str]:
     if recipe.layers:
         return [each.strip() for each in recipe.layers.split(",")]
     if recipe.hidden or not dataset.spatial:
-        return [str(neurons) for neurons in recipe.hidden or _DENSE]
-    # Strides, which cost less than pools, halve the grid until the readout can take all of it.
+        return [str(neurons) for neurons in recipe.hidden or _DEFAULT_HIDDEN]
+    # Strides, which cost less than pools, halve the grid until it is small enough to read out.
     rows, columns = layout_of(dataset.signal).grid
     halvings = max(0, math.ceil(math.log2(max(rows, columns) / _LARGEST_LAST_GRID)))
     kernel = 3 if rows > 1 else 5

@@ -1,8 +1,8 @@
-"""One step of a layer's neurons, forwards and backwards, and the loops that repeat it.
+"""One step of a layer's neurons, forward and backward, and the spike's surrogate gradients.
 
 Each step is written once, for `[t, i, j]`: time, example and neuron. On a CPU, Numba compiles it
-into loops over single numbers, which touch each value once. Anywhere else `i` and `j` are whole
-slices, and the same lines are PyTorch operations. Numba notices edits to this file alone.
+into loops over scalars. On other devices `i` and `j` are whole slices, and the same lines are
+PyTorch operations. All compiled code is in this file, as Numba's cache ignores edits to others.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ from torch import Tensor
 
 from edgesnn.errors import check_choice
 from edgesnn.model.network import SURROGATE_HEIGHT
-from edgesnn.model.network import SURROGATE_HEIGHT as HEIGHT
 
 Values = Any  # tensors, or arrays of float32
 Index = Any  # a slice, or a number
@@ -74,10 +73,10 @@ def _backward(
     neurons: Values,
     sums: Values,
     d_current: Values,
-    slopes: Values,
+    surrogate_gradient: Values,
     c: Values,
 ) -> None:
-    """`sums` and `d_current` are [examples, neurons], and run on from one step to the one before.
+    """`sums` and `d_current` are [examples, neurons], and carry over to the previous step.
 
     No gradient flows through the reset by a hard spike. With soft spikes, the gradient is exact.
     """
@@ -89,8 +88,8 @@ def _backward(
     if c is not None:
         d_spike = d_spike - d_v * (u if to_zero else drop)
         d_excess = d_spike * spike * (_ONE - spike) * c
-    elif slopes is not None:
-        d_excess = d_spike * slopes[t, i, j]
+    elif surrogate_gradient is not None:
+        d_excess = d_spike * surrogate_gradient[t, i, j]
     else:
         d_excess = d_spike * triangle(u - threshold)
     d_drive = d_excess + (d_v - d_v * spike if to_zero else d_v)
@@ -122,17 +121,17 @@ def _backward_loops(
     neurons: Values,
     sums: Values,
     d_current: Values,
-    slopes: Values,
+    surrogate_gradient: Values,
     c: Values,
 ) -> None:
     for t in range(stop - 1, first - 1, -1):
         for i in range(sequences[0].shape[1]):
             for j in range(sequences[0].shape[2]):
-                _backward(t, i, j, sequences, neurons, sums, d_current, slopes, c)
+                _backward(t, i, j, sequences, neurons, sums, d_current, surrogate_gradient, c)
 
 
 def stepper(*arguments: Any, backwards: bool = False) -> Callable[[range], None]:
-    """A function that takes some steps. `arguments` are those of a step, after its indices."""
+    """A function that runs a range of steps. `arguments` are those of a step, after its indices."""
     step, loops = (_backward, _backward_loops) if backwards else (_forward, _forward_loops)
     like = arguments[0][0]
     if like.is_cpu and like.dtype == torch.float32:
@@ -155,13 +154,15 @@ def _for_numba(value: Any) -> Any:
     return np.float32(value) if isinstance(value, float) else value
 
 
-# The bumps have one height and one area, so that they differ in shape alone and one learning rate
-# suits all. They may overwrite their argument.
+# All surrogates have the same height and area, so that one learning rate suits them all.
+# They may overwrite their argument.
 SURROGATES: dict[str, Callable[[Tensor], Tensor]] = {
     "triangle": triangle,
-    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().sub_(1).mul_(-HEIGHT),
-    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2).mul_(HEIGHT),
-    "arctangent": lambda excess: excess.mul_(math.pi).square_().add_(1).pow_(-1).mul_(HEIGHT),
+    "sigmoid": lambda excess: excess.mul_(2).tanh_().square_().sub_(1).mul_(-SURROGATE_HEIGHT),
+    "fast-sigmoid": lambda excess: excess.abs_().mul_(2).add_(1).pow_(-2).mul_(SURROGATE_HEIGHT),
+    "arctangent": lambda excess: (
+        excess.mul_(math.pi).square_().add_(1).pow_(-1).mul_(SURROGATE_HEIGHT)
+    ),
 }
 
 
@@ -178,6 +179,5 @@ class Spike:
     def __post_init__(self) -> None:
         check_choice("surrogate", self.surrogate, tuple(SURROGATES))
 
-    def slopes(self, potentials: Tensor, threshold: Tensor) -> Tensor:
-        """The surrogate derivative of a hard spike."""
+    def surrogate_gradient(self, potentials: Tensor, threshold: Tensor) -> Tensor:
         return SURROGATES[self.surrogate](potentials - threshold)

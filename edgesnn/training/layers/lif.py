@@ -44,7 +44,7 @@ class LIF(nn.Module):
     """
 
     b_matrix: Tensor
-    drop: Tensor | None  # of a subtractive reset, if that is not the threshold
+    drop: Tensor | None  # what a reset subtracts, if that is not the threshold
 
     def __init__(
         self,
@@ -126,12 +126,12 @@ class LIF(nn.Module):
         """[..., neurons] to [..., outputs]."""
         return self._pool(spikes, self.geometry.pool, self.geometry.pooling)
 
-    def seen_by_b(self, spikes: Tensor) -> Tensor:
+    def pool_for_b(self, spikes: Tensor) -> Tensor:
         return self._pool(spikes, self.geometry.b_pool, "average")
 
     def local_scores(self, spikes: Tensor) -> Tensor:
-        """B o, whose loss is the one that TESS descends."""
-        return self.seen_by_b(spikes) @ self.b_matrix.T
+        """B o, whose loss TESS minimises."""
+        return self.pool_for_b(spikes) @ self.b_matrix.T
 
     def _pool(self, spikes: Tensor, size: tuple[int, int], pooling: str) -> Tensor:
         if size == (1, 1):
@@ -200,12 +200,12 @@ def to_array(tensor: Tensor) -> np.ndarray:
 
 
 def learn_b(layer: LIF) -> None:
-    """Makes B the signs of a new parameter, which is small enough at first to be overturned."""
+    """Makes B the signs of a trained parameter, which starts small so that signs can flip."""
     layer.b_matrix = nn.Parameter(layer.b_matrix / (2 * math.sqrt(layer.b_matrix.shape[1])))
     register_parametrization(layer, "b_matrix", _Signs())
 
 
 class _Signs(nn.Module):
-    def forward(self, leanings: Tensor) -> Tensor:
-        """±1, whose gradient passes straight through."""
-        return torch.where(leanings < 0, -1.0, 1.0) + (leanings - leanings.detach())
+    def forward(self, latent: Tensor) -> Tensor:
+        """±1, with a straight-through gradient."""
+        return torch.where(latent < 0, -1.0, 1.0) + (latent - latent.detach())

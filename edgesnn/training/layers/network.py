@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ class Activity(NamedTuple):
 class SpikingNetwork(nn.Module):
     """LIF layers in a row, and a linear readout of the last one's spikes.
 
-    With `direct`, a linear function of the frames is added to the scores, for a regression.
+    With `direct`, a linear function of the frames is added to the scores.
     `decoder_steps` makes a temporal decoder: a learned weight for each step of a picture.
     In evaluation mode spikes are always hard, and batch norm uses its running statistics.
     """
@@ -61,11 +61,11 @@ class SpikingNetwork(nn.Module):
 
     @property
     def step_weights(self) -> Tensor | None:
-        """[steps], by which the scores are weighed. They are positive, and their mean is 1."""
+        """[steps], the temporal decoder's weights. They are positive, and their mean is 1."""
         return None if self.decoder is None else len(self.decoder) * self.decoder.softmax(0)
 
-    def weighted(self, scores: Tensor) -> Tensor:
-        """[time, batch, outputs], as the temporal decoder weighs them."""
+    def weight_steps(self, scores: Tensor) -> Tensor:
+        """Multiplies scores [time, batch, outputs] by the step weights, if there are any."""
         weights = self.step_weights
         return scores if weights is None else scores * weights[:, None, None]
 
@@ -74,25 +74,34 @@ class SpikingNetwork(nn.Module):
             layer.spike = spike
 
     def forward(self, frames: Tensor, state: Sequence[LIFState] | None = None) -> Activity:
-        """`frames` is [time, batch, inputs]. The scores are not yet weighed by step."""
-        layers, inputs, spikes, after = self.layers, [frames], [], []
-        for index, layer in enumerate(layers):
-            shortcut = layer.shortcut(layers[index - 1], inputs[-2]) if layer.residual else None
-            fired, layer_state = layer(inputs[-1], state[index] if state else None, shortcut)
-            inputs.append(layer.pooled(fired))
+        """`frames` is [time, batch, inputs]. The step weights are not applied to the scores."""
+        spikes, after = [], []
+
+        def run_layer(index: int, x: Tensor, shortcut: Tensor | None) -> Tensor:
+            fired, layer_state = self.stack[index](x, state[index] if state else None, shortcut)
             spikes.append(fired)
             after.append(layer_state)
-        x = inputs[-1]
+            return fired
+
+        x = self.propagate(frames, run_layer)
         scores = self.readout(x) + self.direct(frames) if self.direct else self.readout(x)
         return Activity(scores, spikes, after)
+
+    def propagate(self, x: Tensor, run: Callable[[int, Tensor, Tensor | None], Tensor]) -> Tensor:
+        """From frames to the readout's input. `run(index, x, shortcut)` gives a layer's spikes."""
+        layers, inputs = self.layers, [x]
+        for index, layer in enumerate(layers):
+            shortcut = layer.shortcut(layers[index - 1], inputs[-2]) if layer.residual else None
+            inputs.append(layer.pooled(run(index, inputs[-1], shortcut)))
+        return inputs[-1]
 
     def describe(self, means: Sequence[np.ndarray]) -> Network:
         """`means` has the mean of the frames, and then of each layer's pooled spikes."""
         layers = []
         for layer, before, own in zip(self.layers, means, means[1:], strict=False):
             layers.append(layer.describe(np.append(before, own) if layer.recurrent else before))
-        direct = _described(self.direct, means[0]) if self.direct else None
-        return Network(tuple(layers), _described(self.readout, means[-1]), direct)
+        direct = _as_readout(self.direct, means[0]) if self.direct else None
+        return Network(tuple(layers), _as_readout(self.readout, means[-1]), direct)
 
     @classmethod
     def from_description(cls, network: Network) -> SpikingNetwork:
@@ -105,5 +114,5 @@ class SpikingNetwork(nn.Module):
         return module
 
 
-def _described(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
+def _as_readout(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
     return Readout(to_array(linear.weight.T), to_array(linear.bias), input_mean)

@@ -21,28 +21,28 @@ def integrate(
     spike: Tensor,
     leak: Tensor,
     threshold: Tensor,
-    drop: Tensor | None,  # of a subtractive reset; None resets to zero
+    drop: Tensor | None,  # what a reset subtracts; None resets to zero
     current_leak: Tensor | None,
     recurrent: Tensor | None,  # [from, to]
     kind: Spike,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The potentials, and the histories of the membranes, currents and spikes."""
-    steps, filters = len(drives), current_leak is not None
+    steps, has_current = len(drives), current_leak is not None
     drives = drives.contiguous() if recurrent is None else _copy(drives)
-    potentials, currents = torch.empty_like(drives), _history(current, steps * filters)
+    potentials, currents = torch.empty_like(drives), _history(current, steps * has_current)
     membranes, spikes = _history(membrane, steps), _history(spike, steps)
-    advance = stepper(
+    run_forward = stepper(
         (drives, potentials, membranes, spikes),
         _neurons(leak, threshold, drop, current_leak),
-        currents if filters else None,
+        currents if has_current else None,
         kind.compression and float(kind.compression),
     )
     if recurrent is None:
-        advance(range(steps))
+        run_forward(range(steps))
     else:
         for t in range(steps):
             drives[t].addmm_(spikes[t], recurrent)
-            advance(range(t, t + 1))
+            run_forward(range(t, t + 1))
     return potentials, membranes, currents, spikes
 
 
@@ -61,28 +61,28 @@ class Scan(torch.autograd.Function):
     ) -> tuple[Tensor | None, ...]:
         potentials, membranes, currents, spikes, *parameters = ctx.saved_tensors
         leak, threshold, drop, current_leak, recurrent = parameters
-        kind, filters = ctx.kind, current_leak is not None
+        kind, has_current = ctx.kind, current_leak is not None
         d_spikes = d_spikes.contiguous() if recurrent is None else _copy(d_spikes)
         d_drives, d_spike = torch.empty_like(potentials), None
         d_membrane, d_current = _copy(d_membrane), _copy(d_current)
         sums = d_membrane.new_zeros(3, *d_membrane.shape)
-        built_in = kind.compression or kind.surrogate == "triangle"
-        retreat = stepper(
+        computed_in_step = kind.compression or kind.surrogate == "triangle"
+        run_backward = stepper(
             (d_drives, potentials, membranes, spikes, d_spikes),
             _neurons(leak, threshold, drop, current_leak),
             (d_membrane, *sums),
-            d_current if filters else None,
-            None if built_in else kind.slopes(potentials, threshold),
+            d_current if has_current else None,
+            None if computed_in_step else kind.surrogate_gradient(potentials, threshold),
             kind.compression and float(kind.compression),
             backwards=True,
         )
         if recurrent is None:
-            retreat(range(len(d_drives)))
+            run_backward(range(len(d_drives)))
         else:
             for t in reversed(range(len(d_drives))):
                 if d_spike is not None:
                     d_spikes[t] += d_spike
-                retreat(range(t, t + 1))
+                run_backward(range(t, t + 1))
                 d_spike = d_drives[t] @ recurrent.T
         d_leak, d_threshold, d_drop = sums.sum(1)
         return (
@@ -93,7 +93,7 @@ class Scan(torch.autograd.Function):
             d_leak,
             d_threshold,
             None if drop is None else d_drop,
-            (d_drives * currents[:-1]).sum((0, 1)) if filters else None,
+            (d_drives * currents[:-1]).sum((0, 1)) if has_current else None,
             None if recurrent is None else spikes[:-1].flatten(0, 1).T @ d_drives.flatten(0, 1),
             None,
         )
@@ -102,7 +102,7 @@ class Scan(torch.autograd.Function):
 def _neurons(
     leak: Tensor, threshold: Tensor, drop: Tensor | None, current_leak: Tensor | None
 ) -> tuple[Any, ...]:
-    """`leak` stands in for what is absent, so that Numba has fewer variants to compile."""
+    """`leak` replaces absent arguments, so that Numba has fewer variants to compile."""
     optional = (leak if each is None else each for each in (drop, current_leak))
     return leak, threshold, *optional, drop is None
 

@@ -13,7 +13,7 @@ from edgesnn.model.geometry import Size
 from edgesnn.training import processes
 from edgesnn.training.recipes.recipe import Norm
 
-_STANDARD_GAIN = 1.8  # spikes vary little, so a drive needs more than their spread to reach 1
+_STANDARD_GAIN = 1.8  # spikes have a small variance, so a gain of 1 would rarely reach threshold
 _EPSILON = 1e-10
 
 

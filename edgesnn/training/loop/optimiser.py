@@ -1,4 +1,4 @@
-"""A recipe's optimiser, with the schedule of its rate."""
+"""A recipe's optimiser, and the schedules that follow the loss."""
 
 from __future__ import annotations
 
@@ -14,32 +14,33 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.recipes.recipe import Recipe
 
-_NEURON_SHARE = 0.2  # of the rate, for leaks and thresholds
-_MOMENTUM, _DROP, _RATES, _LOWEST_RATE_BY = 0.9, 0.1, 3, 0.8
-_LONGEST_GRADIENT = 5.0
-_WINDOWS, _SHORTEST_WINDOW = 100, 10  # in a run; steps
-_PATIENCE, _LEAST_GAIN = 10, 0.01  # windows; of the stage's best loss
+_NEURON_RATE_SHARE = 0.2  # of the rate, for leaks and thresholds
+_MOMENTUM = 0.9
+_RATE_DROP, _RATE_STAGES, _LAST_STAGE_BY = 0.1, 3, 0.8  # SGD's schedule
+_MAX_GRADIENT_NORM = 5.0
+_WINDOWS, _SHORTEST_WINDOW = 100, 10  # windows in a run; steps in a window
+_PATIENCE, _MIN_GAIN = 10, 0.01  # windows without a gain; as a share of the best loss
 
 
 class Optimiser:
     def __init__(self, network: SpikingNetwork, recipe: Recipe, steps: int) -> None:
         groups = _groups(network, recipe)
         self._parameters = [each for group in groups for each in group["params"]]
-        self._plateaus = StageSchedule(_RATES, steps, _LOWEST_RATE_BY)
+        self._plateaus = StageSchedule(_RATE_STAGES, steps, _LAST_STAGE_BY)
         self._optimiser: torch.optim.Optimizer
         self._schedule: LRScheduler
         if recipe.optimiser == "sgd":
             self._optimiser = torch.optim.SGD(groups, momentum=_MOMENTUM)
-            self._schedule = LambdaLR(self._optimiser, lambda _: _DROP**self._plateaus.stage)
+            self._schedule = LambdaLR(self._optimiser, lambda _: _RATE_DROP**self._plateaus.stage)
         else:
             self._optimiser = torch.optim.AdamW(groups, fused=True)
             peaks = [group["lr"] for group in groups]
             self._schedule = OneCycleLR(self._optimiser, peaks, max(steps, 10))
 
-    def descend(self, loss: Tensor) -> None:
+    def step(self, loss: Tensor) -> None:
         self._optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._parameters, _LONGEST_GRADIENT, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         self._optimiser.step()
         self._schedule.step()
 
@@ -55,10 +56,10 @@ class Optimiser:
 
 
 def _groups(network: SpikingNetwork, recipe: Recipe) -> list[dict[str, Any]]:
-    """Only synapses decay."""
+    """Weight decay applies only to synapses."""
     groups = defaultdict(list)
     for name, parameter in network.named_parameters():
-        share = _NEURON_SHARE if name.endswith(("leak", "threshold")) else 1
+        share = _NEURON_RATE_SHARE if name.endswith(("leak", "threshold")) else 1
         decays = name.endswith(("weight", "bias")) and "norm" not in name
         if parameter.requires_grad:
             groups[share * recipe.learning_rate, decays * recipe.weight_decay].append(parameter)
@@ -83,7 +84,7 @@ class StageSchedule:
         self._losses.append(loss)
         if len(self._losses) == self._window:
             mean, self._losses = statistics.fmean(self._losses), []
-            if mean < (1 - _LEAST_GAIN) * self._best:
+            if mean < (1 - _MIN_GAIN) * self._best:
                 self._best, self._stale = mean, 0
             else:
                 self._stale += 1

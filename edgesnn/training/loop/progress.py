@@ -1,4 +1,4 @@
-"""The file from which an interrupted run goes on."""
+"""The progress file, from which an interrupted run resumes."""
 
 from __future__ import annotations
 
@@ -33,21 +33,22 @@ class Resumable:
 class ProgressFile:
     def __init__(self, resumable: Resumable, run: Run, dataset: Dataset, recipe: Recipe) -> None:
         self._path, self._every_s, self._run = resumable.path, resumable.every_s, run
+        # Stored files hold this hash, so the recipe's `repr` is part of the format.
         digest = hashlib.sha256(repr(replace(recipe, device=None)).encode())
         for array in (dataset.frames, dataset.labels, dataset.starts):
             digest.update(array.data)
         self._fingerprint, self._saved_at = digest.hexdigest(), time.monotonic()
-        self._in_use = self._restore()
+        self._exists = self._restore()
 
-    def keep_up(self) -> None:
-        """After each step. All processes save together, when the clock of any says so."""
+    def save_if_due(self) -> None:
+        """Call after each step. All processes save together, as soon as one of them is due."""
         due = time.monotonic() - self._saved_at >= self._every_s
-        due |= self._in_use and len(self._run.losses) == self._run.steps
+        due |= self._exists and len(self._run.losses) == self._run.steps
         if processes.all_mean(torch.tensor(float(due))):
             content = {"fingerprint": self._fingerprint, "run": self._run.state_dict()}
             if processes.is_first_on_machine():
                 write_archive(self._path, KIND, VERSION, content)
-            self._in_use, self._saved_at = True, time.monotonic()
+            self._exists, self._saved_at = True, time.monotonic()
 
     def _restore(self) -> bool:
         if self._path.exists():
@@ -57,7 +58,7 @@ class ProgressFile:
             if not same_run:
                 raise EdgeSNNError(
                     f"{self._path} is from a run with other data or options. Repeat that run's "
-                    "command, or delete the file to start afresh."
+                    "command, or delete the file to start again."
                 )
         steps = processes.all_gather(torch.tensor([len(self._run.losses)]))
         if steps.min() != steps.max():

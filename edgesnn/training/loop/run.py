@@ -1,4 +1,4 @@
-"""A whole training run, from a dataset to a network."""
+"""The training loop, for any rule and recipe, in one process or many."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from torch.optim.swa_utils import update_bn
 from edgesnn.errors import EdgeSNNError
 from edgesnn.training import processes
 from edgesnn.training.data.dataset import Dataset
-from edgesnn.training.layers.architecture import build, longest_leak
+from edgesnn.training.layers.architecture import build, max_leak
 from edgesnn.training.layers.dynamics import Spike
 from edgesnn.training.layers.lif import LIFState
 from edgesnn.training.layers.network import SpikingNetwork
@@ -38,7 +38,7 @@ def pretrain(
     on_step: Callable[[float], None] = lambda loss: None,
     resumable: Resumable | None = None,
 ) -> SpikingNetwork:
-    """`on_step` gets every step's loss, with those from before a resumption."""
+    """`on_step` gets every step's loss, including those from before a resumption."""
     run = Run(dataset, recipe)
     file = ProgressFile(resumable, run, dataset, recipe) if resumable else None
     for loss in run.losses:
@@ -47,14 +47,14 @@ def pretrain(
         while len(run.losses) < run.steps:
             loss = run.advance()
             if file:
-                file.keep_up()
+                file.save_if_due()
             on_step(loss)
         return run.finish()
 
 
 @contextlib.contextmanager
 def _threads_for(network: SpikingNetwork) -> Iterator[None]:
-    """Narrow layers gain little from more threads, and lose much if one of them has to wait."""
+    """Narrow layers gain little from more threads, and slow down badly on a busy machine."""
     threads, widest = torch.get_num_threads(), max(layer.neurons for layer in network.layers)
     torch.set_num_threads(min(threads, math.ceil(widest / _NEURONS_PER_THREAD)))
     try:
@@ -91,9 +91,9 @@ class Run:
         value = processes.all_mean(loss.detach()).item()
         if not math.isfinite(value):
             raise EdgeSNNError("Training has diverged. Try a lower --learning-rate.")
-        self._optimiser.descend(loss)
-        self._keep_in_range()
-        self._carry(state)
+        self._optimiser.step(loss)
+        self._clamp_parameters()
+        self._carry_state(state)
         self._observe(value)
         return value
 
@@ -105,7 +105,7 @@ class Run:
         return self.network.cpu().eval()
 
     def state_dict(self) -> dict[str, Any]:
-        """All that a later run needs to go on exactly as this one would."""
+        """Everything needed to resume exactly. Its keys are part of the progress file's format."""
         return {
             "network": self.network.state_dict(),
             "optimiser": self._optimiser.state_dict(),
@@ -133,7 +133,7 @@ class Run:
         self._annealing.observe(loss)
         self._optimiser.observe(loss)
 
-    def _carry(self, state: list[LIFState]) -> None:
+    def _carry_state(self, state: list[LIFState]) -> None:
         """Half of a stream's next crops start where the last ended, as after a change of class."""
         if self._dataset.timing.continuous or not self._dataset.spatial:
             places = torch.arange(self._batches.size, device=self._device)[self._batches.share]
@@ -141,12 +141,12 @@ class Run:
             self._carried = [LIFState(*(part.detach() * keep for part in each)) for each in state]
 
     @torch.no_grad()
-    def _keep_in_range(self) -> None:
+    def _clamp_parameters(self) -> None:
         for layer in self.network.layers:
             layer.threshold.clamp_(min=min(_LOWEST_THRESHOLD, self._recipe.threshold))
             for leak in (layer.leak, layer.current_leak):
                 if leak is not None and leak.requires_grad:
-                    leak.clamp_(0, longest_leak(self._dataset))
+                    leak.clamp_(0, max_leak(self._dataset))
 
 
 def _rule(network: SpikingNetwork, dataset: Dataset, recipe: Recipe) -> Rule:

@@ -36,7 +36,7 @@ class Binning:
     seconds: float | None = None  # of a clip; by default, a recording is one clip
 
     def clips(self, events: Events, sensor: tuple[int, int]) -> np.ndarray:
-        """Counts, [clips, steps, 2, rows, columns] uint16. Only a lone clip may be unfilled."""
+        """Counts [clips, steps, 2, rows, columns]. A partial clip is kept only if it is alone."""
         times, column, row, polarity = (each.astype(np.int64) for each in events)
         if not len(times):
             raise ValueError("a recording has no events")
@@ -69,7 +69,7 @@ def binned(
 def dvs_gesture(path: Path | None, binning: Binning) -> Splits:
     """A file is userNN_lighting/label.npy, with rows of x, y, polarity and milliseconds."""
     found = {}
-    for folder in [path] if path else _fetched_gestures():
+    for folder in [path] if path else _download_gestures():
         for name, content in members(folder, "user*/*.npy"):
             column, row, polarity, milliseconds = np.load(io.BytesIO(content)).T
             events = Events(np.rint(milliseconds * 1e3), column, row, polarity)
@@ -81,7 +81,7 @@ def dvs_gesture(path: Path | None, binning: Binning) -> Splits:
 def cifar10_dvs(path: Path | None, binning: Binning) -> Splits:
     """A file is class/cifar10_class_N.aedat4. The last tenth of each class is for testing."""
     found: dict[str, dict[int, np.ndarray]] = {name: {} for name in OBJECTS}
-    for folder in [path] if path else _fetched_objects():
+    for folder in [path] if path else _download_objects():
         for name, content in members(folder, *(f"{each}/*.aedat4" for each in OBJECTS)):
             number = int(name.stem.rpartition("_")[2])
             found[name.parent.name][number] = binning.clips(_aedat4(name, content), _DVS128)
@@ -93,14 +93,14 @@ def cifar10_dvs(path: Path | None, binning: Binning) -> Splits:
     return binned(recordings, OBJECTS)
 
 
-def _fetched_gestures() -> list[Path]:
+def _download_gestures() -> list[Path]:
     from tonic.datasets import DVSGesture
 
     splits = (DVSGesture(str(cache_folder()), train) for train in (True, False))
     return [Path(each.location_on_system, each.folder_name) for each in splits]
 
 
-def _fetched_objects() -> list[Path]:
+def _download_objects() -> list[Path]:
     from tonic.datasets import CIFAR10DVS
 
     return sorted({Path(file).parent for file in CIFAR10DVS(str(cache_folder())).data})

@@ -1,4 +1,4 @@
-"""A set's files, wherever they lie: in a download, a folder, or archives within either."""
+"""Finds a data set's files in a download, a folder, or archives within either."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def cache_folder() -> Path:
     return pooch.os_cache("edgesnn")
 
 
-def downloaded(name: str, address: str, checksums: Mapping[str, str | None]) -> Path:
+def download(name: str, address: str, checksums: Mapping[str, str | None]) -> Path:
     """The folder that holds these files from `address`. Each is fetched once."""
     import pooch
 
@@ -34,10 +34,12 @@ def members(path: Path, *patterns: str) -> Iterator[tuple[PurePosixPath, bytes]]
     for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
         if each.is_file():
             with each.open("rb") as file:
-                yield from _within(PurePosixPath(each.resolve().as_posix()), file, patterns)
+                yield from _matching_members(
+                    PurePosixPath(each.resolve().as_posix()), file, patterns
+                )
 
 
-def named(path: Path, *names: str) -> list[bytes]:
+def read_named(path: Path, *names: str) -> list[bytes]:
     """The content of each of these files."""
     found = {name.name: content for name, content in members(path, *names)}
     if missing := [name for name in names if not found.get(name)]:
@@ -45,21 +47,21 @@ def named(path: Path, *names: str) -> list[bytes]:
     return [found[name] for name in names]
 
 
-def _within(
+def _matching_members(
     name: PurePosixPath, file: IO[bytes], patterns: tuple[str, ...]
 ) -> Iterator[tuple[PurePosixPath, bytes]]:
-    if name.name.startswith("."):  # macOS leaves a "._" twin beside each file
+    if name.name.startswith("."):  # macOS leaves a "._" file beside each file
         return
     if name.name.endswith((".tar", ".tar.gz", ".tgz")):
         with tarfile.open(fileobj=file) as tar:
             for entry in tar:
                 if entry.isfile() and (inner := tar.extractfile(entry)):
-                    yield from _within(name / entry.name, inner, patterns)
+                    yield from _matching_members(name / entry.name, inner, patterns)
     elif name.suffix == ".zip":
         with zipfile.ZipFile(file) as archive:
             for member in archive.namelist():
                 with archive.open(member) as inner:
-                    yield from _within(name / member, inner, patterns)
+                    yield from _matching_members(name / member, inner, patterns)
     elif name.suffix == ".gz" and any(map(name.with_suffix("").match, patterns)):
         yield name.with_suffix(""), gzip.decompress(file.read())
     elif any(map(name.match, patterns)):

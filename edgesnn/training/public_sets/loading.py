@@ -1,4 +1,4 @@
-"""A set by its name, with one clear message for whatever can go wrong."""
+"""Loads a data set by name, and reports any failure in one message."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from edgesnn.training.public_sets.samples import Samples, Splits
 _PICTURES = {"mnist": pictures.mnist, "cifar10": pictures.cifar10, "cifar100": pictures.cifar100}
 _EVENTS = {"dvs-gesture": events.dvs_gesture, "cifar10-dvs": events.cifar10_dvs}
 NAMES = (*_PICTURES, *_EVENTS)
-_DAMAGE = (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
-_DAMAGED_ARCHIVE = (tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_READ_ERRORS = (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+_ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 def load(name: str, path: str | Path | None = None, binning: Binning | None = None) -> Splits:
@@ -52,10 +52,10 @@ def _reading(name: str, path: str | Path | None) -> Iterator[Path | None]:
         yield None if path is None else Path(path)
     except EdgeSNNError:
         raise
-    except (*_DAMAGE, *_DAMAGED_ARCHIVE) as error:
+    except (*_READ_ERRORS, *_ARCHIVE_ERRORS) as error:
         what = f"Could not download {name}" if path is None else f"{path}: cannot be read as {name}"
         raise EdgeSNNError(
-            f"{what}: {str(error).rstrip('.')}. docs/rules.md lists the local files that will do."
+            f"{what}: {str(error).rstrip('.')}. docs/rules.md lists the files that it accepts."
         ) from error
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesnn.training.public_sets.files import downloaded, named
+from edgesnn.training.public_sets.files import download, read_named
 from edgesnn.training.public_sets.samples import Samples, Splits
 
 MNIST_ADDRESS = "https://ossci-datasets.s3.amazonaws.com/mnist/"
@@ -24,22 +24,22 @@ _IDX_BYTES = b"\0\0\x08"  # starts a file of uint8; the next byte counts its axe
 
 
 def mnist(path: Path | None) -> Splits:
-    path = path or downloaded("mnist", MNIST_ADDRESS, MNIST_FILES)
-    arrays = map(_idx, named(path, *(name.removesuffix(".gz") for name in MNIST_FILES)))
+    path = path or download("mnist", MNIST_ADDRESS, MNIST_FILES)
+    arrays = map(_idx, read_named(path, *(name.removesuffix(".gz") for name in MNIST_FILES)))
     pairs = zip(arrays, arrays, strict=True)
     return Splits(*(Samples(x, y.astype(np.int64), tuple("0123456789")) for x, y in pairs))
 
 
 def cifar10(path: Path | None) -> Splits:
-    path = path or downloaded("cifar10", CIFAR_ADDRESS, CIFAR10_FILES)
+    path = path or download("cifar10", CIFAR_ADDRESS, CIFAR10_FILES)
     batches = [f"data_batch_{number}.bin" for number in range(1, 6)]
-    *train, test, names = named(path, *batches, "test_batch.bin", "batches.meta.txt")
+    *train, test, names = read_named(path, *batches, "test_batch.bin", "batches.meta.txt")
     return Splits(_records(b"".join(train), 1, names), _records(test, 1, names))
 
 
 def cifar100(path: Path | None) -> Splits:
-    path = path or downloaded("cifar100", CIFAR_ADDRESS, CIFAR100_FILES)
-    train, test, names = named(path, "train.bin", "test.bin", "fine_label_names.txt")
+    path = path or download("cifar100", CIFAR_ADDRESS, CIFAR100_FILES)
+    train, test, names = read_named(path, "train.bin", "test.bin", "fine_label_names.txt")
     return Splits(_records(train, 2, names), _records(test, 2, names))
 
 

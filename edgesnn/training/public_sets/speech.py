@@ -10,7 +10,7 @@ import numpy as np
 
 from edgesnn.streams import Recording, Recordings, read_recordings
 from edgesnn.streams.binary.wav import FULL_SCALE
-from edgesnn.training.public_sets.files import downloaded, members
+from edgesnn.training.public_sets.files import download, members
 
 ADDRESS = "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/tags/"
 FILES = {"v1.0.10.tar.gz": None}  # its authors publish no checksum
@@ -19,7 +19,7 @@ _TEST_TAKES = 5  # the authors' split
 
 
 def spoken_digits(path: Path | None) -> tuple[Recordings, Recordings]:
-    path = path or downloaded("spoken-digits", ADDRESS, FILES)
+    path = path or download("spoken-digits", ADDRESS, FILES)
     if path.suffix == ".npz":
         with np.load(path) as arrays:
             data, takes = read_recordings(path), list(arrays["rep"])

@@ -1,4 +1,4 @@
-"""The networks of the works behind edgesnn, as recipes. docs/recipes.md says what is ours."""
+"""Published networks as recipes. docs/recipes.md lists where they depart from the papers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Everything that decides what a training run makes, as data."""
+"""The options of a training run."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ RULES, OPTIMISERS = ("bptt", "anneal", "tess"), ("adamw", "sgd")
 LOCAL_WEIGHT, FIRING_WEIGHT = 0.2, 0.3
 
 _BATCH, _SPATIAL_BATCH = 96, 32
-_LEAST_STEPS, _MOST_STEPS = 150, 1200
-_SPATIAL_EPOCHS, _MOST_SPATIAL_STEPS = 10, 3000
+_MIN_STEPS, _MAX_STEPS = 150, 1200
+_SPATIAL_EPOCHS, _MAX_SPATIAL_STEPS = 10, 3000
 _FRAME_BUDGET = 24_000  # steps times frames in a crop, so that long crops get fewer steps
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The options of `edgesnn train`, and more. None leaves a choice to the data."""
+    """The options of `edgesnn train`, and more. None means a default that depends on the data."""
 
     sensor: str = "generic"
     latency: float | None = None  # seconds, or samples if the data has no rate
@@ -35,19 +35,25 @@ class Recipe:
     seed: int = 0
     device: str | None = None  # by default a GPU, if there is one
 
-    layers: str | None = None  # as `edgesnn.training.layers.architecture` reads them
+    layers: str | None = None  # `edgesnn.training.layers.architecture` has the syntax
     norm: Norm | None = None  # by default, only a convolutional network has one
     leak: float | None = None  # fixed; by default each channel learns its own
-    threshold: float = 1.0  # at the start
+    threshold: float = 1.0  # the initial value
     encoder: str = "direct"
     time_steps: int | None = None  # for which a picture is shown
     temporal_decoder: bool | None = None  # by default, with the binary encoder
 
     rule: str = "bptt"
     surrogate: str = "triangle"
-    compressions: tuple[float, ...] = (2, 4, 6, 9, 20)  # of the soft spikes, as annealing goes on
+    compressions: tuple[float, ...] = (
+        2,
+        4,
+        6,
+        9,
+        20,
+    )  # of the soft spikes, in each stage of annealing
     alpha_post: float = 1.0  # for the tess rule
-    t_l: int = 0  # likewise: the first steps of an example, which teach no layer
+    t_l: int = 0  # likewise: the first steps of an example, which update no layer
     learn_b: bool = False  # with each layer's own loss; by default B stays square waves
     local_weight: float = LOCAL_WEIGHT
     firing_weight: float = FIRING_WEIGHT
@@ -75,7 +81,7 @@ class Recipe:
         per_epoch = dataset.examples / self.batch_for(dataset)
         if self.steps or self.epochs:
             return self.steps or math.ceil((self.epochs or 0) * per_epoch)
-        most = _MOST_STEPS
+        most = _MAX_STEPS
         if dataset.spatial:
-            most = min(math.ceil(_SPATIAL_EPOCHS * per_epoch), _MOST_SPATIAL_STEPS)
-        return max(_LEAST_STEPS, min(most, _FRAME_BUDGET // dataset.time_steps))
+            most = min(math.ceil(_SPATIAL_EPOCHS * per_epoch), _MAX_SPATIAL_STEPS)
+        return max(_MIN_STEPS, min(most, _FRAME_BUDGET // dataset.time_steps))

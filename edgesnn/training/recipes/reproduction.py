@@ -1,4 +1,4 @@
-"""The whole of `edgesnn recipe`: a public data set in, a tested model out."""
+"""`edgesnn recipe`: trains a published network on its data set, and tests it."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from edgesnn.training import public_sets
 from edgesnn.training.data.dataset import frames_of
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.loop.progress import Resumable
+from edgesnn.training.losses import Outcome
+from edgesnn.training.losses.cross_entropy import outcome_of_scores
 from edgesnn.training.processes import device
 from edgesnn.training.recipes.published import SPOKEN_DIGITS, Published
-from edgesnn.training.tuning.search import Tuning, fit_confidence
-from edgesnn.training.tuning.trials import Outcome
+from edgesnn.training.tuning.search import Tuning
 from edgesnn.training.workflow import fit, prepare_for_recipe
 
 _HELD_SHARE = 20  # one part in this many of the training set validates, and calibrates confidences
-_MOST_SPIKES = 1 << 22  # in one batch of an evaluation
+_MAX_SPIKES = 1 << 22  # in one batch of an evaluation
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,10 @@ def reproduce(
     training, test = (_shuffled(split, limit) for split in _load(published, path))
     held = max(1, len(training.recordings) // _HELD_SHARE)
     kept = replace(training, recordings=training.recordings[held:])
-    model = fit(
-        prepare_for_recipe(kept, recipe), recipe, "Training" if progress else None, resumable
-    )
+    dataset = prepare_for_recipe(kept, recipe)
+    model = fit(dataset, recipe, "Training" if progress else None, resumable)
     validation = evaluate(model, training.recordings[:held], recipe.device)
-    confidence = fit_confidence([validation])
+    confidence = dataset.loss.fit_confidence([validation])
     model = Tuning({}, confidence, confidence).apply(model)
     tested = evaluate(model, test.recordings, recipe.device)
     return Reproduced(model, float(validation.quality.mean()), float(tested.quality.mean()))
@@ -58,20 +58,19 @@ def reproduce(
 
 @torch.no_grad()
 def evaluate(model: Model, recordings: list[Recording], device_kind: str | None = None) -> Outcome:
-    """Of recordings with one class each, decided on in PyTorch."""
-    where = device(device_kind)
-    network = SpikingNetwork.from_description(model.network).to(where)
+    """Classifies recordings of one class each, in PyTorch."""
+    target = device(device_kind)
+    network = SpikingNetwork.from_description(model.network).to(target)
     weights = np.array(model.decoding.step_weights or [1])[:, None, None]
     longest, neurons = model.decoding.longest_frames, sum(model.network.widths)
-    size, means, truth = max(1, _MOST_SPIKES // (longest * neurons)), [], []
+    size, means, truth = max(1, _MAX_SPIKES // (longest * neurons)), [], []
     for first in range(0, len(recordings), size):
         framed = [frames_of(model, each) for each in recordings[first : first + size]]
         padded = torch.nn.utils.rnn.pad_sequence([torch.from_numpy(x) for x, _ in framed])
-        scores = network(padded.to(where)).scores.cpu().numpy() * weights
+        scores = network(padded.to(target)).scores.cpu().numpy() * weights
         means += [scores[: len(x), index].mean(0) for index, (x, _) in enumerate(framed)]
         truth += [labels.max() for _, labels in framed]
-    ranked = np.sort(means, 1)
-    return Outcome(1.0 * (np.argmax(means, 1) == truth), ranked[:, -1] - ranked[:, -2])
+    return outcome_of_scores(np.array(means), np.array(truth))
 
 
 def _load(published: Published, path: str | Path | None) -> tuple[Recordings, ...]:
@@ -82,7 +81,7 @@ def _load(published: Published, path: str | Path | None) -> tuple[Recordings, ..
 
 
 def as_recordings(samples: public_sets.Samples) -> Recordings:
-    """One for each picture or clip of events."""
+    """One recording for each picture or clip of events."""
     clips = samples.x if samples.x.ndim == 5 else samples.x[:, None]  # [n, steps, ...]
     flat = clips.reshape(*clips.shape[:2], -1)
     labels = samples.y.astype(np.int32)[:, None].repeat(clips.shape[1], 1)

@@ -14,7 +14,8 @@ class OuterProducts:
     """ΔW = Σ a[t] ⊗ q[t] + b[t] ⊗ x[t], where q[t] = decay q[t-1] + x[t]. A bias has x = 1.
 
     Since x[t] = q[t] - decay q[t-1], that is Σ (a[t] + b[t] - decay b[t+1]) ⊗ q[t]: one product
-    a step, taken a step late. If x is `steady`, q is a multiple of it, and one does for all steps.
+    a step, computed one step late. With `constant_x`, q is a multiple of x, and one product covers
+    all steps.
     """
 
     def __init__(
@@ -23,36 +24,36 @@ class OuterProducts:
         bias: Tensor | None = None,
         convolution: Convolution | None = None,
         decay: float = 0.0,
-        steady: bool = False,
+        constant_x: bool = False,
     ) -> None:
         self._weights, self._bias, self._convolution = weights, bias, convolution
-        self._decay, self._steady = decay, steady
+        self._decay, self._constant_x = decay, constant_x
         self._weight_sum = torch.zeros_like(weights)
         self._bias_sum = weights.new_zeros(len(weights))
         self._q_of_one = 0.0
-        # The factors of the product that waits: of the neurons, of the inputs, and of the bias.
-        self._waiting: tuple[Tensor, Tensor, float] | None = None
+        # The factors of the next product: of the neurons, of the inputs, and of the bias.
+        self._pending: tuple[Tensor, Tensor, float] | None = None
 
     def add(self, x: Tensor, a: Tensor, b: Tensor | None = None) -> None:
         """The next step. `x` is [batch, inputs], and the others are [batch, neurons]."""
         self._q_of_one = self._decay * self._q_of_one + 1
-        if self._waiting is None:
-            self._waiting = a if b is None else a + b, x, 1.0
+        if self._pending is None:
+            self._pending = a if b is None else a + b, x, 1.0
             return
-        post, q, one = self._waiting
-        if self._steady:
+        post, q, one = self._pending
+        if self._constant_x:
             post = torch.add(post, a, alpha=self._q_of_one)
-            self._waiting = post if b is None else post.add_(b), x, 1.0
+            self._pending = post if b is None else post.add_(b), x, 1.0
         else:
             self._multiply(post if b is None else torch.sub(post, b, alpha=self._decay), q, one)
             q = torch.add(x, q, alpha=self._decay)
-            self._waiting = a if b is None else a + b, q, self._q_of_one
+            self._pending = a if b is None else a + b, q, self._q_of_one
 
     def finish(self) -> Tensor:
-        """A scalar whose gradient is ΔW. Autograd takes it on through any standardisation."""
-        if self._waiting:
-            self._multiply(*self._waiting)
-            self._waiting = None
+        """A scalar whose gradient is ΔW. Autograd carries that through any weight norm."""
+        if self._pending:
+            self._multiply(*self._pending)
+            self._pending = None
         total = (self._weights * self._weight_sum).sum()
         return total if self._bias is None else total + self._bias @ self._bias_sum
 

@@ -5,7 +5,7 @@
     m[t] = Bᵀ (f(gain B o[t]) - y[t])
     ΔW[t] = α_pre (m ⊙ Ψ(u[t])) ⊗ q[t] + α_post (m ⊙ h[t]) ⊗ x[t]
 
-Nothing is kept of a past step but the neurons' state and these traces. The constants are the
+Only the neurons' state and the traces h and q are kept from step to step. The constants are the
 authors', as on the device, and α_pre is 1.
 """
 
@@ -23,14 +23,68 @@ from edgesnn.model import Learning
 from edgesnn.training import processes
 from edgesnn.training.layers.lif import LIF, LIFState
 from edgesnn.training.layers.network import SpikingNetwork
+from edgesnn.training.losses import Loss
 from edgesnn.training.rules.bptt import Objective, Rule
 from edgesnn.training.rules.outer_products import OuterProducts
 
 
-class Tess(Rule):
-    """The first `t_l` labelled steps of an example teach no layer.
+class _LayerLearner:
+    """Runs one layer through a batch, and sums its ΔW."""
 
-    Leaks, thresholds and the temporal decoder stay as they start.
+    def __init__(self, rule: Tess, layer: LIF, state: LIFState, constant_x: bool) -> None:
+        self.state, self._rule, self._layer, self._constant_x = state, rule, layer, constant_x
+        synapses, decay = layer.synapses, Learning.lambda_pre
+        self._delta_w = OuterProducts(
+            synapses.weights(), synapses.bias, synapses.convolution, decay, constant_x
+        )
+        self._delta_v = layer.recurrent and OuterProducts(layer.recurrent.weight, decay=decay)
+        self._b = layer.b_matrix[: rule.network.readout.out_features]
+        self._delta_b = OuterProducts(self._b) if self._b.requires_grad else None
+        self._threshold = layer.per_neuron(layer.threshold)
+        self._windows = torch.from_numpy(layer.geometry.b_cells + 1).to(self._b.device)  # 0: none
+        self._constant_drive: Tensor | None = None
+        self._h: Tensor | None = None  # α_post h; None while it is zero
+
+    def step(self, x: Tensor, shortcut: Tensor | None, y: Tensor) -> Tensor:
+        """x [batch, inputs] to spikes o [batch, neurons]."""
+        layer, o_before, h = self._layer, self.state.spikes, self._h
+        drive = layer.synapses(x) if self._constant_drive is None else self._constant_drive
+        self._constant_drive = drive if self._constant_x else None
+        u, self.state = layer.step(drive if shortcut is None else drive + shortcut, self.state)
+        o = self.state.spikes
+
+        psi = layer.spike.surrogate_gradient(u, self._threshold)
+        if alpha_post := self._rule.alpha_post:  # h[t+1] = λ_post h[t] + Ψ(u[t])
+            self._h = alpha_post * psi
+            if h is not None:
+                self._h.add_(h, alpha=Learning.lambda_post)
+        m = self._learning_signal(o, y)
+        causal, non_causal = psi.mul_(m), None if h is None else m.mul_(h)
+        self._delta_w.add(x, causal, non_causal)  # updates q; ΔW += causal ⊗ q + non_causal ⊗ x
+        if self._delta_v:
+            self._delta_v.add(o_before, causal, non_causal)
+        return o
+
+    def _learning_signal(self, o: Tensor, y: Tensor) -> Tensor:
+        """m [batch, neurons]. In a convolution, each neuron gets the m of its window."""
+        objective, o = self._rule.objective, self._layer.pool_for_b(o)
+        errors = _errors(objective.loss, objective.gain * (o @ self._b.T), y)
+        if self._delta_b:
+            self._delta_b.add(o, errors)
+        by_window = (errors @ self._b).view(len(o), -1, self._layer.channels)
+        return functional.pad(by_window, (0, 0, 1, 0)).index_select(1, self._windows).flatten(1)
+
+    def finish(self) -> Tensor:
+        """A scalar whose gradient is ΔW, scaled like the gradient of the local loss."""
+        total = self._delta_w.finish() + (self._delta_v.finish() if self._delta_v else 0)
+        of_b = self._delta_b.finish() if self._delta_b else 0
+        return (total / math.prod(self._layer.geometry.b_pool) + of_b) * self._rule.objective.gain
+
+
+class Tess(Rule):
+    """The first `t_l` labelled steps of an example update no layer.
+
+    Leaks, thresholds and the temporal decoder keep their initial values.
     """
 
     def __init__(
@@ -40,7 +94,7 @@ class Tess(Rule):
         self.alpha_post, self.t_l = alpha_post, t_l
         if any(layer.synapses.batch_norm for layer in network.layers):
             raise EdgeSNNError(
-                "Batch norm needs all steps at once, and TESS keeps none. Use --norm weight."
+                "Batch norm needs all steps at once, and TESS stores none. Use --norm weight."
             )
         for name, parameter in network.named_parameters():
             if name.endswith(("leak", "threshold", "decoder")):
@@ -49,148 +103,82 @@ class Tess(Rule):
     def forward(
         self, frames: Tensor, labels: Tensor, state: Sequence[LIFState] | None = None
     ) -> tuple[Tensor, list[LIFState]]:
-        network, (steps, batch, _) = self.network, frames.shape
+        network, layers, (steps, batch, _) = self.network, self.network.layers, frames.shape
         if steps <= self.t_l:
-            raise EdgeSNNError(f"With t_l = {self.t_l}, none of the {steps} steps would teach.")
-        classes, layers = labels.ndim == 2, network.layers
-        steady = frames.stride(0) == 0  # one picture, shown at every step
+            raise EdgeSNNError(
+                f"With t_l = {self.t_l}, none of the {steps} steps would be learned."
+            )
+        constant_x = frames.stride(0) == 0  # one picture, shown at every step
         state = state or [LIFState(*[frames.new_zeros(batch, each.neurons)] * 3) for each in layers]
         learners = [
-            _Learner(self, layer, state[index], classes, steady and not index)
+            _LayerLearner(self, layer, state[index], constant_x and not index)
             for index, layer in enumerate(layers)
         ]
-        del state
-        readout = _Readout(network, classes, each_step=self.objective.continuous and not classes)
+        del state  # so that the first step frees it
+        readout = _ReadoutLearner(network, self.objective)
         labelled_steps = frames.new_zeros(batch, 1)
+
+        def run_layer(index: int, x: Tensor, shortcut: Tensor | None) -> Tensor:
+            return learners[index].step(x, shortcut, y_from_t_l)
+
         with torch.no_grad():
-            for step in range(steps):
-                targets = _targets_of(labels[step], network.readout.out_features)
-                labelled_steps += _is_labelled(targets)
-                taught = torch.where(labelled_steps > self.t_l, targets, math.nan)
-                inputs = [frames[step]]
-                for index, (layer, learner) in enumerate(zip(layers, learners, strict=True)):
-                    added = (
-                        layer.shortcut(layers[index - 1], inputs[-2]) if layer.residual else None
-                    )
-                    inputs.append(layer.pooled(learner.step(inputs[-1], added, taught)))
-                readout.step(inputs[-1], inputs[0], targets)
-        loss, change = readout.finish()
-        change = change + sum(learner.finish() for learner in learners) / (steps * batch)
-        return loss + (change - change.detach()), [learner.state for learner in learners]
+            for t in range(steps):
+                y = self.objective.loss.y(labels[t], network.readout.out_features)
+                labelled_steps += _is_labelled(y)
+                y_from_t_l = torch.where(labelled_steps > self.t_l, y, math.nan)
+                readout.step(network.propagate(frames[t], run_layer), frames[t], y)
+        loss, update = readout.finish()
+        update = update + sum(learner.finish() for learner in learners) / (steps * batch)
+        return loss + (update - update.detach()), [learner.state for learner in learners]
 
 
-class _Learner:
-    """One layer, for the length of a batch."""
+class _ReadoutLearner:
+    """Gives the readout the gradient that it has under BPTT, without storing the steps."""
 
-    def __init__(
-        self, rule: Tess, layer: LIF, state: LIFState, classes: bool, steady: bool
-    ) -> None:
-        self.state, self._rule, self._layer, self._classes = state, rule, layer, classes
-        synapses, decay = layer.synapses, Learning.lambda_pre
-        self._products = [
-            OuterProducts(synapses.weights(), synapses.bias, synapses.convolution, decay, steady)
-        ]
-        if layer.recurrent:
-            self._products.append(OuterProducts(layer.recurrent.weight, decay=decay))
-        self._b = layer.b_matrix[: rule.network.readout.out_features]
-        self._b_products = OuterProducts(self._b) if self._b.requires_grad else None
-        self._threshold = layer.per_neuron(layer.threshold)
-        self._windows = torch.from_numpy(layer.geometry.b_cells + 1).to(self._b.device)  # 0: none
-        self._steady = steady
-        self._steady_drive: Tensor | None = None
-        self._h: Tensor | None = None  # times α_post
-
-    def step(self, x: Tensor, shortcut: Tensor | None, targets: Tensor) -> Tensor:
-        """[batch, inputs] to spikes [batch, neurons]."""
-        layer, inputs = self._layer, (x, self.state.spikes)
-        drive = layer.synapses(x) if self._steady_drive is None else self._steady_drive
-        self._steady_drive = drive if self._steady else None
-        u, self.state = layer.step(drive if shortcut is None else drive + shortcut, self.state)
-        psi, m = layer.spike.slopes(u, self._threshold), self._signal(self.state.spikes, targets)
-        a, b = m * psi, None if self._h is None else m.mul_(self._h)
-        for products, pre in zip(self._products, inputs, strict=False):
-            products.add(pre, a, b)
-        if alpha := self._rule.alpha_post:
-            h = psi.mul_(alpha)
-            self._h = h if self._h is None else h.add_(self._h, alpha=Learning.lambda_post)
-        return self.state.spikes
-
-    def finish(self) -> Tensor:
-        """A scalar whose gradient is ΔW, scaled as that of the local loss would be."""
-        total = torch.stack([products.finish() for products in self._products]).sum()
-        of_b = self._b_products.finish() if self._b_products else 0
-        return (total / math.prod(self._layer.geometry.b_pool) + of_b) * self._rule.objective.gain
-
-    def _signal(self, spikes: Tensor, targets: Tensor) -> Tensor:
-        """m, [batch, neurons]."""
-        seen = self._layer.seen_by_b(spikes)
-        errors = _errors(self._rule.objective.gain * (seen @ self._b.T), targets, self._classes)
-        if self._b_products:
-            self._b_products.add(seen, errors)
-        by_window = (errors @ self._b).view(len(seen), -1, self._layer.channels)
-        return functional.pad(by_window, (0, 0, 1, 0)).index_select(1, self._windows).flatten(1)
-
-
-class _Readout:
-    """Descends BPTT's loss, of each step's scores or of their mean over the labelled steps."""
-
-    def __init__(self, network: SpikingNetwork, classes: bool, each_step: bool) -> None:
+    def __init__(self, network: SpikingNetwork, objective: Objective) -> None:
         self._linears = [each for each in (network.readout, network.direct) if each]
         self._products = [OuterProducts(each.weight, each.bias) for each in self._linears]
-        self._classes, self._each_step = classes, each_step
+        self._loss, self._per_step = (
+            objective.loss,
+            objective.loss.is_per_step(objective.continuous),
+        )
         zero = network.readout.bias.new_zeros(())
-        self._loss = self._judged = self._labelled_steps = self._targets = self._known = zero
-        self._sums = [zero] * len(self._linears)
+        self._loss_sum = self._terms = self._labelled_steps = self._y_sum = self._y_count = zero
+        self._x_sums = [zero] * len(self._linears)
 
-    def step(self, spikes: Tensor, frame: Tensor, targets: Tensor) -> None:
+    def step(self, spikes: Tensor, frame: Tensor, y: Tensor) -> None:
         inputs = [spikes, frame][: len(self._linears)]
-        if self._each_step:
-            self._judge(inputs, targets)
+        if self._per_step:
+            self._accumulate_update(inputs, y)
             return
-        labelled = _is_labelled(targets)
-        self._sums = [
-            total.addcmul(x, labelled) for total, x in zip(self._sums, inputs, strict=True)
-        ]
+        labelled = _is_labelled(y)
+        pairs = zip(self._x_sums, inputs, strict=True)
+        self._x_sums = [total.addcmul(x, labelled) for total, x in pairs]
         self._labelled_steps = self._labelled_steps + labelled
-        self._targets = self._targets + targets.nan_to_num()
-        self._known = self._known + targets.isfinite()
+        self._y_sum, self._y_count = self._y_sum + y.nan_to_num(), self._y_count + y.isfinite()
 
     def finish(self) -> tuple[Tensor, Tensor]:
         """The loss, and a scalar that has its gradient."""
-        if not self._each_step:
-            means = [total / self._labelled_steps.clamp(min=1) for total in self._sums]
-            self._judge(means, self._targets / self._known)
-        judged = processes.all_mean(self._judged)
-        change = torch.stack([products.finish() for products in self._products]).sum()
-        return self._loss / judged, change / judged
+        if not self._per_step:
+            means = [total / self._labelled_steps.clamp(min=1) for total in self._x_sums]
+            self._accumulate_update(means, self._y_sum / self._y_count)
+        terms = processes.all_mean(self._terms)
+        update = torch.stack([products.finish() for products in self._products]).sum()
+        return self._loss_sum / terms, update / terms
 
     @torch.no_grad()
-    def _judge(self, inputs: list[Tensor], targets: Tensor) -> None:
+    def _accumulate_update(self, inputs: list[Tensor], y: Tensor) -> None:
         scores = torch.stack([f(x) for f, x in zip(self._linears, inputs, strict=True)]).sum(0)
-        if self._classes:
-            losses = functional.cross_entropy(scores, targets, reduction="none")
-        else:
-            losses = functional.huber_loss(scores, targets, reduction="none")
-        known = _is_labelled(targets)[:, 0] if self._classes else targets.isfinite()
-        self._loss = self._loss + losses[known].sum()
-        self._judged = self._judged + known.sum()
+        losses = self._loss.step_losses(scores, y)
+        self._loss_sum, self._terms = self._loss_sum + losses.sum(), self._terms + len(losses)
         for products, x in zip(self._products, inputs, strict=True):
-            products.add(x, _errors(scores, targets, self._classes))
+            products.add(x, _errors(self._loss, scores, y))
 
 
-def _targets_of(labels: Tensor, outputs: int) -> Tensor:
-    """y, [batch, outputs], with NaN where there is no label."""
-    if labels.ndim == 2:
-        return labels
-    one_hot = labels[:, None] == torch.arange(outputs, device=labels.device)
-    return torch.where(labels[:, None] >= 0, one_hot.float(), math.nan)
+def _is_labelled(y: Tensor) -> Tensor:
+    return y.isfinite().any(1, keepdim=True)
 
 
-def _is_labelled(targets: Tensor) -> Tensor:
-    return targets.isfinite().any(1, keepdim=True)
-
-
-def _errors(scores: Tensor, targets: Tensor, classes: bool) -> Tensor:
-    """f(scores) - y: the gradient of the cross entropy, or of the Huber loss."""
-    errors = (scores.softmax(1) if classes else scores) - targets
-    return errors.nan_to_num_(0).clamp_(-1, 1)
+def _errors(loss: Loss, scores: Tensor, y: Tensor) -> Tensor:
+    """f(scores) - y: zero where there is no label, and within ±1, as Huber's gradient is."""
+    return (loss.f(scores) - y).nan_to_num_(0).clamp_(-1, 1)

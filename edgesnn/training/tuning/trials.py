@@ -1,10 +1,9 @@
-"""Rehearses adaptation on people whom a network has not seen, with the device's own runtime."""
+"""Trials: a model adapts to a subject whom it has not seen, in the runtime, and is tested."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +11,10 @@ from edgesnn.frontend import is_labelled
 from edgesnn.model import Model
 from edgesnn.runtime import Decisions, Runtime
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.data.timing import Timing, stretches
+from edgesnn.training.data.dataset import Dataset, Timing
+from edgesnn.training.losses import Loss, Outcome, loss_for
+from edgesnn.training.losses.protocol import segments
 
-_CALIBRATION_S, _CALIBRATION_SPANS = 8, 5  # for each class, whichever is longer
-_TEST_SPANS = 60  # for each class at most, which bounds a trial's time
-_READINGS = 32  # labelled samples in a regression's calibration
 _HELD_SHARE = 4  # without subjects, one part in this many is held back
 
 
@@ -32,13 +30,6 @@ class Trial:
         return all(any(is_labelled(_labels(each)).any() for each in part) for part in parts)
 
 
-class Outcome(NamedTuple):
-    """For each decision on the test data."""
-
-    quality: np.ndarray  # 1 if right and 0 if wrong; or minus the standardised absolute error
-    margins: np.ndarray  # of the winner over the next class
-
-
 _NO_OUTCOME = Outcome(np.empty(0), np.empty(0))
 
 
@@ -47,7 +38,7 @@ def subjects_of(data: Recordings) -> list[str]:
 
 
 def split_pictures(data: Recordings) -> Recordings:
-    """With each labelled sample as a recording of its own."""
+    """Makes each labelled sample a recording of its own."""
     labelled = (each for each in data.recordings if each.labels is not None)
     pictures = [
         _cut(each, at, at + 1)
@@ -64,30 +55,24 @@ def leave_out(data: Recordings, subjects: list[str]) -> tuple[Recordings, list[l
     return replace(data, recordings=kept), left_out
 
 
-def hold_back(data: Recordings, timing: Timing) -> tuple[Recordings, list[list[Recording]]]:
-    """Like `leave_out`, for data without subjects: the end of each class stands in for one."""
+def hold_back(data: Recordings, dataset: Dataset) -> tuple[Recordings, list[list[Recording]]]:
+    """Like `leave_out`, for data without subjects: the end of each class replaces one."""
     kept, held = [], []
-    for pieces in _by_class(data.recordings):
-        before, after = _split(pieces, _length(pieces) * (1 - 1 / _HELD_SHARE), timing)
+    for pieces in _by_group(data.recordings, dataset.loss):
+        before, after = _split(pieces, _length(pieces) * (1 - 1 / _HELD_SHARE), dataset.timing)
         kept += before
         held += after
     return replace(data, recordings=kept), [held]
 
 
-def make_trial(recordings: list[Recording], timing: Timing, rate_hz: float | None) -> Trial:
+def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial:
     """A short calibration from the start of each class, and a test from its second half."""
-    calibration, test = [], []
-    wanted = _CALIBRATION_SPANS * timing.span
-    if timing.continuous:
-        wanted = max(wanted, round(_CALIBRATION_S * (rate_hz or 0)))
-    for pieces in _by_class(recordings):
+    calibration, test, loss, timing = [], [], dataset.loss, dataset.timing
+    calibration_length, test_length = loss.trial_lengths(timing, dataset.signal.rate_hz)
+    for pieces in _by_group(recordings, loss):
         first, second = _split(pieces, _length(pieces) / 2, timing)
-        if _labels(pieces[0]).ndim == 2:
-            calibration += _thinned(first)
-            test += second
-        else:
-            calibration += _split(first, wanted, timing)[0]
-            test += _split(second, _TEST_SPANS * timing.span, timing)[0]
+        calibration += loss.calibration(_split(first, calibration_length, timing)[0])
+        test += _split(second, test_length, timing)[0]
     return Trial(recordings[0].subject if recordings else None, calibration, test)
 
 
@@ -107,31 +92,25 @@ def _outcome(runtime: Runtime, recording: Recording) -> Outcome:
     at = np.flatnonzero(is_labelled(labels))
     if not len(at) or not len(decisions):
         return _NO_OUTCOME
-    # Once a frame's hop, from one latency into the recording on; or else only at its end.
+    # Score one sample a frame, from one latency into the recording; or else only the last one.
     latency = (model.decoding.latency or np.inf) * model.signal.samples_per_unit
-    probes = at[at >= latency - 1][:: model.front_end.hop]
-    if not len(probes):
-        probes, labels = np.array([len(labels) - 1]), np.broadcast_to(labels[at[-1]], labels.shape)
-    latest = np.maximum(np.searchsorted(decisions.sample, first + probes, "right") - 1, 0)
-    if decisions.values is not None:
-        errors = np.abs(decisions.values[latest] - labels[probes]) / model.outputs.spread
-        return Outcome(-np.nanmean(errors, 1), np.zeros(len(probes)))
-    assert decisions.label is not None and decisions.margin is not None
-    return Outcome(1.0 * (decisions.label[latest] == labels[probes]), decisions.margin[latest])
+    scored = at[at >= latency - 1][:: model.front_end.hop]
+    if not len(scored):
+        scored, labels = np.array([len(labels) - 1]), np.broadcast_to(labels[at[-1]], labels.shape)
+    latest = np.maximum(np.searchsorted(decisions.sample, first + scored, "right") - 1, 0)
+    return loss_for(model.outputs).outcome(decisions, latest, labels[scored], model.outputs)
 
 
-def _by_class(recordings: list[Recording]) -> list[list[Recording]]:
-    """Stretches of one label, grouped by it. A regression's recordings are a single group."""
-    groups = defaultdict(list)
-    for recording in recordings:
-        if recording.labels is not None and recording.labels.ndim == 2:
-            groups[0].append(recording)
-            continue
-        bounds = stretches(recording)
+def _by_group(recordings: list[Recording], loss: Loss) -> list[list[Recording]]:
+    """The recordings' segments, in a list for each group."""
+    pieces = defaultdict(list)
+    for recording in (each for each in recordings if each.labels is not None):
+        groups = loss.groups(_labels(recording))
+        bounds = segments(groups)
         for start, stop in bounds:
-            label = _labels(recording)[stop - 1]
-            groups[label].append(_cut(recording, start, stop) if len(bounds) > 1 else recording)
-    return [groups[label] for label in sorted(groups)]
+            piece = _cut(recording, start, stop) if len(bounds) > 1 else recording
+            pieces[groups[stop - 1]].append(piece)
+    return [pieces[group] for group in sorted(pieces)]
 
 
 def _split(
@@ -149,17 +128,6 @@ def _split(
             (before if at >= length / 2 or not before else after).append(piece)
         at -= length
     return before, after
-
-
-def _thinned(pieces: list[Recording]) -> list[Recording]:
-    """With only an occasional reference reading left."""
-    spacing, thinned = max(1, _length(pieces) // _READINGS), []
-    for piece in pieces:
-        labels = np.full_like(_labels(piece), np.nan)
-        readings = np.flatnonzero(is_labelled(_labels(piece)))[::-spacing]
-        labels[readings] = _labels(piece)[readings]
-        thinned.append(replace(piece, labels=labels))
-    return thinned
 
 
 def _cut(recording: Recording, start: int, stop: int) -> Recording:
