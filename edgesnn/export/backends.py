@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime
 
+from edgesnn import training
 from edgesnn.export.graph import STATE_FORMATS, state_names
 from edgesnn.model import Model, Network
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.views import LIVE
-
-if TYPE_CHECKING:
-    from edgesnn.training import SpikingNetwork
 
 State = dict[tuple[int, str], np.ndarray]  # keyed as by `state_names`
 Backend = Callable[[np.ndarray, State], tuple[np.ndarray, State]]  # frames to scores
@@ -58,10 +55,8 @@ def onnx_backend(graph: Path) -> Backend:
     return run
 
 
-def torch_backend(network: SpikingNetwork) -> Backend:
+def torch_backend(network: training.SpikingNetwork) -> Backend:
     import torch
-
-    from edgesnn.training import LIFState
 
     device = network.readout.weight.device
 
@@ -70,8 +65,8 @@ def torch_backend(network: SpikingNetwork) -> Backend:
         before = []
         for index in range(len(network.layers)):
             zeros = np.zeros_like(state[index, "membrane"])
-            parts = (state.get((index, name), zeros)[None] for name in LIFState._fields)
-            before.append(LIFState(*(torch.tensor(part, device=device) for part in parts)))
+            parts = (state.get((index, name), zeros)[None] for name in training.LIFState._fields)
+            before.append(training.LIFState(*(torch.tensor(part, device=device) for part in parts)))
         activity = network(torch.tensor(frames[:, None], device=device), before)
         after = {key: getattr(activity.state[key[0]], key[1])[0].cpu().numpy() for key in state}
         return activity.scores[:, 0].cpu().numpy(), after

@@ -5,10 +5,10 @@ from __future__ import annotations
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import onnx
 
+from edgesnn import training
 from edgesnn.budget import Board, Fitted, fit_to
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import onnx_backend, torch_backend
@@ -23,9 +23,6 @@ from edgesnn.runtime import Runtime
 from edgesnn.runtime.state import read_state
 
 Source = Model | str | Path
-
-if TYPE_CHECKING:
-    from edgesnn.training import SpikingNetwork
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ def export(
     state: str | Path | None = None,
     precision: str | None = None,
     board: Board | None = None,
-    network: SpikingNetwork | None = None,
+    network: training.SpikingNetwork | None = None,
     c_folder: Path | None = None,
 ) -> Exported:
     """Writes a bundle from a model, a checkpoint or another bundle, once it has been verified.
@@ -64,9 +61,7 @@ def export(
     if c_folder:
         check_for_c(fitted.model)
     if is_checkpoint(source):
-        from edgesnn.training import SpikingNetwork
-
-        network = SpikingNetwork.from_description(model.network)
+        network = training.SpikingNetwork.from_description(model.network)
     agreement = {}
     if network is not None:
         agreement["PyTorch"] = compare(model, "PyTorch", torch_backend(network))
@@ -98,24 +93,19 @@ def is_checkpoint(source: Source) -> bool:
 
 def read_source(source: Source, state: str | Path | None = None) -> Model:
     """`state` names learned state to merge into the model."""
-    model, checksum = _read_model(source)
+    checksum = None
+    if isinstance(source, Model):
+        model = source
+    elif not is_checkpoint(source):
+        bundle = read_bundle(source)
+        model, checksum = bundle.model, bundle.checksum
+    elif Path(source).exists():
+        model = training.load_checkpoint(source)
+    else:
+        raise EdgeSNNError(f"{source}: not found. `edgesnn train` makes a checkpoint.")
     if state is None:
         return model
     runtime = Runtime(model, engine="numpy", checksum=checksum or checksum_of(model))
     runtime.restore(read_state(Path(state)), Path(state))
     runtime.consolidate()
     return runtime.adapted_model()
-
-
-def _read_model(source: Source) -> tuple[Model, str | None]:
-    """Also returns the checksum, if the source has stored one."""
-    if isinstance(source, Model):
-        return source, None
-    if not is_checkpoint(source):
-        bundle = read_bundle(source)
-        return bundle.model, bundle.checksum
-    if not Path(source).exists():
-        raise EdgeSNNError(f"{source}: not found. `edgesnn train` makes a checkpoint.")
-    from edgesnn.training import load_checkpoint
-
-    return load_checkpoint(source), None

@@ -8,7 +8,7 @@ float32 at either precision, since float32 holds every value of an int8 model ex
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -24,30 +24,19 @@ from edgesnn.export.operators import (
     dense_operands,
     kernels,
 )
-from edgesnn.model import Layer, Network, Readout
+from edgesnn.model import Layer, Network, Readout, fixed_point
 from edgesnn.model.bundle import tensor_file
-from edgesnn.model.fixed_point import (
-    BIAS_BITS,
-    BIAS_LIMIT,
-    FACTOR_BITS,
-    INPUT_BITS,
-    VALUE_BITS,
-    VALUE_LIMIT,
-)
 from edgesnn.model.network import shortcut_sites
 
 OPSET, IR_VERSION = 17, 8  # pinned: onnx's own defaults are newer than onnxruntime accepts
 PICTURE_SCORES = "picture_scores"
 
 # Binary points and limits, which matter at int8.
-_INPUT, _VALUE, _FACTOR = (
-    (INPUT_BITS, 127),
-    (VALUE_BITS, VALUE_LIMIT),
-    (FACTOR_BITS, 2**FACTOR_BITS),
-)
+_INPUT, _VALUE = (fixed_point.INPUT_BITS, 127), (fixed_point.VALUE_BITS, fixed_point.VALUE_LIMIT)
+_FACTOR = (fixed_point.FACTOR_BITS, 2**fixed_point.FACTOR_BITS)
 STATE_FORMATS = {"membrane": _VALUE, "current": _VALUE, "spikes": _INPUT}
 _NEURON_VECTORS = {"leak": _FACTOR, "threshold": _VALUE, "drop": _VALUE, "current_leak": _FACTOR}
-_VECTORS = {"bias": (BIAS_BITS, BIAS_LIMIT), **_NEURON_VECTORS}
+_VECTORS = {"bias": (fixed_point.BIAS_BITS, fixed_point.BIAS_LIMIT), **_NEURON_VECTORS}
 _MATRICES = ("weights", "recurrent")
 
 Parameters = dict[str, str]  # for each field of a layer or readout, its name in the graph
@@ -86,15 +75,12 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     scores = drive(activities[-1], "readout")
     if network.direct:
         scores = graph.added(scores, drive(activities[0], "direct"))
-    graph.decoded(scores, VALUE_BITS, named="scores")
+    graph.decoded(scores, fixed_point.VALUE_BITS, named="scores")
 
-    def state_values(prefix: str) -> list[onnx.ValueInfoProto]:
-        return [
-            _floats(
-                f"{prefix}.{number}", network.layers[index].neurons, doc=f"layer {index} {name}"
-            )
-            for number, (index, name) in enumerate(states)
-        ]
+    def state_values(prefix: str) -> Iterator[onnx.ValueInfoProto]:
+        for number, (index, name) in enumerate(states):
+            neurons = network.layers[index].neurons
+            yield _floats(f"{prefix}.{number}", neurons, doc=f"layer {index} {name}")
 
     inputs = [_floats("frames", "time", network.widths[0]), *state_values("state_in")]
     outputs = [_floats("scores", "time", network.widths[-1]), *state_values("state_out")]

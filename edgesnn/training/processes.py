@@ -45,12 +45,8 @@ def _local_rank() -> int:
 
 def device(kind: str | None) -> torch.device:
     """By default a GPU, if there is one: one for each of a machine's processes."""
-    if kind is not None and kind != "cuda":
-        chosen = torch.device(kind)
-    elif kind or torch.cuda.is_available():
-        chosen = torch.device("cuda", _local_rank())
-    else:
-        chosen = torch.device("cpu")
+    kind = kind or ("cuda" if torch.cuda.is_available() else "cpu")
+    chosen = torch.device("cuda", _local_rank()) if kind == "cuda" else torch.device(kind)
     if chosen.type == "cuda" and not torch.cuda.is_available():
         raise EdgeSNNError("PyTorch finds no GPU here. Leave out --device to train on the CPU.")
     return chosen

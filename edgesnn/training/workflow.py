@@ -13,25 +13,17 @@ from tqdm import tqdm
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import is_labelled
 from edgesnn.model import Model
-from edgesnn.streams import Recording, Recordings
+from edgesnn.streams import Recordings
 from edgesnn.training.data.dataset import Dataset, Timing
 from edgesnn.training.data.preparation import prepare
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.loop.progress import Resumable
 from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
+from edgesnn.training.tuning import trials
 from edgesnn.training.tuning.search import Validation, count_rounds, tune
 from edgesnn.training.tuning.settings import assemble_from
-from edgesnn.training.tuning.trials import (
-    Trial,
-    hold_back,
-    leave_out,
-    make_trial,
-    split_pictures,
-    subjects_of,
-)
 
-_MAX_PROBES, _MAX_TRIALS = 3, 12
 _PROBE_STEP_SHARE, _MAX_PROBE_STEPS = 0.5, 1500  # the share is of the final network's steps
 _DEFAULT_RECIPE = Recipe()
 _MIN_CROPS, _MAX_CROPS, _MAX_SPIKES = 8, 512, 1 << 25  # in the batch that `assemble` measures
@@ -57,21 +49,14 @@ def train(
     """
     dataset = prepare_for_recipe(data, recipe)
     model = fit(dataset, recipe, "Training" if progress else None, resumable)
-    data = split_pictures(data) if dataset.is_image else data
-    subjects = subjects_of(data)
-    if len(subjects) < 3:
-        splits = [hold_back(data, dataset)]
-    else:
-        size = min(max(1, len(subjects) // 4), _MAX_TRIALS // _MAX_PROBES)
-        spread_out = subjects[:: max(1, len(subjects) // (size * _MAX_PROBES))]
-        groups = [spread_out[start::_MAX_PROBES][:size] for start in range(_MAX_PROBES)]
-        splits = [leave_out(data, group) for group in groups]
+    data = trials.split_pictures(data) if dataset.is_image else data
+    subjects, splits = trials.subjects_of(data), trials.probe_splits(data, dataset)
     probe_steps = min(round(_PROBE_STEP_SHARE * recipe.steps_for(dataset)), _MAX_PROBE_STEPS)
     quick = replace(recipe, steps=max(1, probe_steps), epochs=None)
     probes = []
     for number, split in enumerate(splits, 1):
         title = f"Probe {number} of {len(splits)}" if progress else None
-        probes += _train_probe(*split, dataset, quick, title)
+        probes += _train_probe(split, dataset, quick, title)
     if not probes:
         return Trained(model, None)
     # Trials of a convolution are slow, and without left-out subjects they say little about rates.
@@ -87,37 +72,33 @@ def check(
     data: Recordings, recipe: Recipe = _DEFAULT_RECIPE, *, progress: bool = False
 ) -> Iterator[tuple[str, Validation | None]]:
     """Trains without each subject in turn, and adapts to them. None: too little data for that."""
-    subjects = subjects_of(data)
+    subjects = trials.subjects_of(data)
     if len(subjects) < 2:
         raise EdgeSNNError(
             f"The check leaves one subject out, so it needs two or more, but the data names "
             f"{len(subjects)}. docs/data.md lists the ways to name them."
         )
     dataset = prepare_for_recipe(data, recipe)
-    data = split_pictures(data) if dataset.is_image else data
+    data = trials.split_pictures(data) if dataset.is_image else data
     for subject in subjects:
         title = f"Without {subject}" if progress else None
-        probes = _train_probe(*leave_out(data, [subject]), dataset, recipe, title)
+        probes = _train_probe(trials.leave_out(data, [subject]), dataset, recipe, title)
         yield subject, tune(probes, search=False)[1] if probes else None
 
 
 def _train_probe(
-    kept: Recordings,
-    left_out: list[list[Recording]],
-    whole: Dataset,
-    recipe: Recipe,
-    title: str | None,
-) -> list[tuple[Model, Trial]]:
-    trials = [make_trial(recordings, whole) for recordings in left_out]
-    trials = [trial for trial in trials if trial.is_usable]
-    if not trials:
+    split: trials.Split, whole: Dataset, recipe: Recipe, title: str | None
+) -> list[tuple[Model, trials.Trial]]:
+    kept, left_out = split
+    made = (trials.make_trial(recordings, whole) for recordings in left_out)
+    if not (usable := [trial for trial in made if trial.is_usable]):
         return []
     try:
         dataset = prepare_for_recipe(kept, recipe, whole.timing)
     except EdgeSNNError:  # a class has no sample left
         return []
     model = fit(dataset, recipe, title)
-    return [(model, trial) for trial in trials]
+    return [(model, trial) for trial in usable]
 
 
 def prepare_for_recipe(data: Recordings, recipe: Recipe, timing: Timing | None = None) -> Dataset:

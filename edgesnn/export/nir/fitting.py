@@ -7,6 +7,7 @@ is fitted to the layer's responses, and a layer for which none fits stays frozen
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def fit_without_samples(converted: Converted, dataset: Dataset) -> Model:
     matrices: list[np.ndarray | None] = [None] * len(network.layers)
     if converted.spiking_output:
         matrices[-1] = dataset.loss.output_layer_b(network)
-    network = _with_b(network, matrices, dataset.outputs.capacity)
+    network = with_b(network, matrices, dataset.outputs.capacity)
     labels = dataset.batch(1, rng)[1]
     scores = np.zeros((*labels.shape[:2], network.widths[-1]), np.float32)
     model = assemble_from(network, dataset, inputs, scores, labels, rng)
@@ -64,7 +65,7 @@ def fit_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, float
     matrices, outcome = dataset.loss.fit_b(rates, responses.scores, labels, dataset.outputs)
     if converted.spiking_output:
         matrices[-1] = dataset.loss.output_layer_b(network)
-    network = _with_b(network, matrices, dataset.outputs.capacity)
+    network = with_b(network, matrices, dataset.outputs.capacity)
     model = _freeze_unfitted(
         assemble_from(network, dataset, inputs, responses.scores, labels, rng), matrices
     )
@@ -103,9 +104,10 @@ def _with_input_means(network: Network, means: list[np.ndarray]) -> Network:
     return Network(tuple(layers), replace(network.readout, input_mean=x), direct)
 
 
-def _with_b(network: Network, matrices: list[np.ndarray | None], capacity: int) -> Network:
+def with_b(network: Network, matrices: list[np.ndarray | None], capacity: int) -> Network:
+    """Rows of B that `matrices` does not give are -1."""
     layers = []
-    for layer, fitted in zip(network.layers, matrices, strict=True):
+    for layer, fitted in zip_longest(network.layers, matrices):
         b_matrix = np.full((capacity, layer.b_width), -1, np.int8)
         if fitted is not None:
             b_matrix[: len(fitted)] = fitted

@@ -53,8 +53,8 @@ def match_samples(
     if len(present) != count or (names and sorted(names) != sorted(present)):
         listed = f" ({', '.join(names)})" if names else ""
         raise EdgeSNNError(
-            f"The samples have {len(present)} {loss.label_kind} ({', '.join(present)}), and the graph "
-            f"has {count} outputs{listed}. They need labels of each, and of no other."
+            f"The samples have {len(present)} {loss.label_kind} ({', '.join(present)}), and the "
+            f"graph has {count} outputs{listed}. They need labels of each, and of no other."
         )
     data = replace(data, shape=data.shape or _signal_shape(shape))
     if not names:

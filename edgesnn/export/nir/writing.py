@@ -13,6 +13,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import RuntimeBackend
 from edgesnn.export.exporting import Source, read_source
+from edgesnn.export.nir.fitting import with_b
 from edgesnn.export.nir.network import convert
 from edgesnn.export.nir.reading import PRODUCER, read_graph
 from edgesnn.export.operators import Planes
@@ -97,11 +98,7 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
             f"1-D kernels, and no convolution after a dense layer ({error})."
         ) from error
     network = convert(read_graph(graph), dt, None, scale).network
-    layers = [
-        replace(layer, b_matrix=np.ones((model.outputs.capacity, layer.b_width), np.int8))
-        for layer in network.layers
-    ]
-    again = replace(model, network=replace(network, layers=tuple(layers)))
+    again = replace(model, network=with_b(network, [], model.outputs.capacity))
     return compare(model, "The NIR graph", RuntimeBackend(again))
 
 

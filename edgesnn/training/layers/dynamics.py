@@ -104,30 +104,19 @@ def _backward(
 
 
 @numba.njit(cache=True, **_OPTIONS)
-def _forward_loops(
-    first: int, stop: int, sequences: Values, neurons: Values, currents: Values, c: Values
-) -> None:
+def _forward_loops(first: int, stop: int, sequences: Values, *others: Values) -> None:
     for t in range(first, stop):
         for i in range(sequences[0].shape[1]):
             for j in range(sequences[0].shape[2]):
-                _forward(t, i, j, sequences, neurons, currents, c)
+                _forward(t, i, j, sequences, *others)
 
 
 @numba.njit(cache=True, **_OPTIONS)
-def _backward_loops(
-    first: int,
-    stop: int,
-    sequences: Values,
-    neurons: Values,
-    sums: Values,
-    d_current: Values,
-    surrogate_gradient: Values,
-    c: Values,
-) -> None:
+def _backward_loops(first: int, stop: int, sequences: Values, *others: Values) -> None:
     for t in range(stop - 1, first - 1, -1):
         for i in range(sequences[0].shape[1]):
             for j in range(sequences[0].shape[2]):
-                _backward(t, i, j, sequences, neurons, sums, d_current, surrogate_gradient, c)
+                _backward(t, i, j, sequences, *others)
 
 
 def stepper(*arguments: Any, backwards: bool = False) -> Callable[[range], None]:

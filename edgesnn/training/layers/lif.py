@@ -146,7 +146,7 @@ class LIF(nn.Module):
 
     def describe(self, input_mean: np.ndarray) -> Layer:
         """`input_mean` is that of each input. A convolution keeps one for each channel."""
-        weights, bias = self.synapses.folded()
+        (weights, bias), current_leak = self.synapses.folded(), self.current_leak
         return Layer(
             weights=to_array(weights.T),
             bias=to_array(bias),
@@ -156,9 +156,7 @@ class LIF(nn.Module):
             input_mean=self.geometry.mean_by_tap(input_mean),
             reset=self.reset,
             recurrent=None if self.recurrent is None else to_array(self.recurrent.weight.T),
-            current_leak=None
-            if self.current_leak is None
-            else to_array(self.current_leak.clamp(0, 1)),
+            current_leak=None if current_leak is None else to_array(current_leak.clamp(0, 1)),
             convolution=self.synapses.convolution,
             residual=self.residual,
             drop=None if self.drop is None else to_array(self.drop),
@@ -177,15 +175,9 @@ class LIF(nn.Module):
             residual=layer.residual,
             b_matrix=layer.b_matrix,
         )
-        arrays = {
-            "synapses.weight": layer.weights.T,
-            "synapses.bias": layer.bias,
-            "recurrent.weight": None if layer.recurrent is None else layer.recurrent.T,
-            **{
-                key: getattr(layer, key)
-                for key in ("leak", "threshold", "current_leak", "b_matrix")
-            },
-        }
+        arrays = {k: getattr(layer, k) for k in ("leak", "threshold", "current_leak", "b_matrix")}
+        arrays |= {"synapses.weight": layer.weights.T, "synapses.bias": layer.bias}
+        arrays["recurrent.weight"] = None if layer.recurrent is None else layer.recurrent.T
         module.load_state_dict({k: torch.tensor(v) for k, v in arrays.items() if v is not None})
         module.drop = None if layer.drop is None else torch.tensor(layer.drop)
         return module

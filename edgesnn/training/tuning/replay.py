@@ -21,7 +21,7 @@ _HISTORY_BYTES, _MAX_HISTORY_BYTES, _MIN_LOOK_BACK_S = 3 * 1024, 16 * 1024, 3.0
 _HELD_STEPS = 4  # a frame that summarises a whole window is repeated this often in a replay
 _REPLAY_STEPS_PER_FRAME = 8
 
-# Pictures and event frames are too large for a microcontroller, so they get more nbytes.
+# Pictures and event frames are too large for a microcontroller, so they get more memory.
 _SPATIAL_MEMORY, _SPATIAL_ANCHOR_BYTES = 1 << 20, 1 << 18
 _CONVOLUTION_WORK, _MIN_ROUNDS = 5e9, 4  # multiplications in all replays; replays of each class
 _SMALLEST_CLUSTER, _LARGEST_SAMPLE = 16, 2048  # pictures

@@ -15,7 +15,10 @@ from edgesnn.training.data.dataset import Dataset, Timing
 from edgesnn.training.losses import Loss, Outcome, loss_for
 from edgesnn.training.losses.protocol import segments
 
+_MAX_PROBES, _MAX_TRIALS = 3, 12
 _HELD_SHARE = 4  # without subjects, one part in this many is held back
+
+Split = tuple[Recordings, list[list[Recording]]]  # data to train on; each left-out subject's
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,24 @@ def split_pictures(data: Recordings) -> Recordings:
     return replace(data, recordings=pictures, marks_recordings=True)
 
 
-def leave_out(data: Recordings, subjects: list[str]) -> tuple[Recordings, list[list[Recording]]]:
-    """The data to train on, and each left-out subject's recordings."""
+def leave_out(data: Recordings, subjects: list[str]) -> Split:
     kept = [each for each in data.recordings if each.subject not in subjects]
     left_out = [[each for each in data.recordings if each.subject == name] for name in subjects]
     return replace(data, recordings=kept), left_out
 
 
-def hold_back(data: Recordings, dataset: Dataset) -> tuple[Recordings, list[list[Recording]]]:
-    """Like `leave_out`, for data without subjects: the end of each class replaces one."""
+def probe_splits(data: Recordings, dataset: Dataset) -> list[Split]:
+    """With fewer than three subjects, the end of each class takes the place of a new subject."""
+    if len(subjects := subjects_of(data)) >= 3:
+        size = min(max(1, len(subjects) // 4), _MAX_TRIALS // _MAX_PROBES)
+        spaced = subjects[:: max(1, len(subjects) // (size * _MAX_PROBES))]
+        return [leave_out(data, spaced[start::_MAX_PROBES][:size]) for start in range(_MAX_PROBES)]
     kept, held = [], []
     for pieces in _by_group(data.recordings, dataset.loss):
         before, after = _split(pieces, _length(pieces) * (1 - 1 / _HELD_SHARE), dataset.timing)
         kept += before
         held += after
-    return replace(data, recordings=kept), [held]
+    return [(replace(data, recordings=kept), [held])]
 
 
 def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial:
