@@ -36,10 +36,10 @@ def at_precision(model: Model, precision: str | None) -> Model:
             f"A model of {model.precision} cannot become {precision}. Only float32 converts to "
             "int8, so start from the checkpoint or a float32 bundle."
         )
-    return quantize(replace(model, network=equalised(model.network)))
+    return quantize(replace(model, network=equalize_scales(model.network)))
 
 
-def equalised(network: Network) -> Network:
+def equalize_scales(network: Network) -> Network:
     """Rescales each layer's channels so that they can share one int8 scale. No spike changes.
 
     A neuron fires alike if its weights, bias and threshold are all multiplied by one number, and

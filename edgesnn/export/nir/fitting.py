@@ -7,7 +7,6 @@ is fitted to the layer's responses, and a layer for which none fits stays frozen
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
 from edgesnn.runtime import Runtime
 from edgesnn.training.data.dataset import Dataset
+from edgesnn.training.losses.protocol import BMatrices
 from edgesnn.training.tuning.settings import assemble_from
 
 _CROPS_PER_CLASS, _MAX_CROPS, _MAX_PRODUCTS = 8, 512, 1e11
@@ -30,17 +30,13 @@ def fit_without_samples(converted: Converted, dataset: Dataset) -> Model:
     network, rng = _near_unit_thresholds(converted.network), np.random.default_rng(0)
     widths = [network.widths[0], *(layer.outputs for layer in network.layers)]
     inputs = [rng.random((_ASSUMED_ROWS, width)) < _ASSUMED_RATE for width in widths]
-    matrices: list[np.ndarray | None] = [None] * len(network.layers)
-    if converted.spiking_output:
-        matrices[-1] = dataset.loss.output_layer_b(network)
+    matrices = dataset.loss.output_layer_b(network) if converted.spiking_output else {}
     network = with_b(network, matrices, dataset.outputs.capacity)
     labels = dataset.batch(1, rng)[1]
     scores = np.zeros((*labels.shape[:2], network.widths[-1]), np.float32)
     model = assemble_from(network, dataset, inputs, scores, labels, rng)
-    rehearsal = model.rehearsal
-    rehearsal = replace(
-        rehearsal, anchors=rehearsal.anchors[:, :0], anchor_targets=rehearsal.anchor_targets[:, :0]
-    )
+    anchors, targets = model.rehearsal.anchors[:, :0], model.rehearsal.anchor_targets[:, :0]
+    rehearsal = replace(model.rehearsal, anchors=anchors, anchor_targets=targets)
     return replace(_freeze_unfitted(model, matrices), rehearsal=rehearsal)
 
 
@@ -53,22 +49,17 @@ def fit_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, float
     frames, labels = dataset.batch(max(affordable, _CROPS_PER_CLASS * len(dataset.ends)), rng)
     responses = _measure_responses(model, frames, labels)
     network = _with_input_means(network, responses.means)
-    inputs = [responses.final[0]]
-    inputs += [
-        _average_pool(spikes, layer, layer.geometry.pool)
-        for spikes, layer in zip(responses.final[1:], network.layers, strict=True)
-    ]
-    rates = [
-        _average_pool(spikes, layer, layer.geometry.b_pool)
-        for spikes, layer in zip(responses.means[1:], network.layers, strict=True)
-    ]
+    inputs, rates = [responses.final[0]], []
+    for index, layer in enumerate(network.layers, 1):
+        inputs.append(_average_pool(responses.final[index], layer, layer.geometry.pool))
+        rates.append(_average_pool(responses.means[index], layer, layer.geometry.b_pool))
     matrices, outcome = dataset.loss.fit_b(rates, responses.scores, labels, dataset.outputs)
     if converted.spiking_output:
-        matrices[-1] = dataset.loss.output_layer_b(network)
+        matrices.pop(len(rates) - 1, None)
+        matrices |= dataset.loss.output_layer_b(network)
     network = with_b(network, matrices, dataset.outputs.capacity)
-    model = _freeze_unfitted(
-        assemble_from(network, dataset, inputs, responses.scores, labels, rng), matrices
-    )
+    model = assemble_from(network, dataset, inputs, responses.scores, labels, rng)
+    model = _freeze_unfitted(model, matrices)
     if outcome and not model.continuous:  # a continuous model's margins are not of mean scores
         confidence = dataset.loss.fit_confidence([outcome])
         model = replace(model, decoding=replace(model.decoding, frozen_confidence=confidence))
@@ -104,19 +95,19 @@ def _with_input_means(network: Network, means: list[np.ndarray]) -> Network:
     return Network(tuple(layers), replace(network.readout, input_mean=x), direct)
 
 
-def with_b(network: Network, matrices: list[np.ndarray | None], capacity: int) -> Network:
+def with_b(network: Network, matrices: BMatrices, capacity: int) -> Network:
     """Rows of B that `matrices` does not give are -1."""
     layers = []
-    for layer, fitted in zip_longest(network.layers, matrices):
+    for index, layer in enumerate(network.layers):
         b_matrix = np.full((capacity, layer.b_width), -1, np.int8)
-        if fitted is not None:
-            b_matrix[: len(fitted)] = fitted
+        if index in matrices:
+            b_matrix[: len(matrices[index])] = matrices[index]
         layers.append(replace(layer, b_matrix=b_matrix))
     return replace(network, layers=tuple(layers))
 
 
-def _freeze_unfitted(model: Model, matrices: list[np.ndarray | None]) -> Model:
-    frozen = tuple(index for index, fitted in enumerate(matrices) if fitted is None)
+def _freeze_unfitted(model: Model, matrices: BMatrices) -> Model:
+    frozen = tuple(index for index in range(len(model.network.layers)) if index not in matrices)
     return replace(model, learning=replace(model.learning, frozen_layers=frozen))
 
 
@@ -151,8 +142,5 @@ def _measure_responses(model: Model, frames: np.ndarray, labels: np.ndarray) -> 
         means.append([a + share * (b - a) for a, b in zip(most, final, strict=True)])
         finals.append(final)
         runtime.end_recording()
-    return Responses(scores, _by_layer(means), _by_layer(finals))
-
-
-def _by_layer(by_crop: list[list[np.ndarray]]) -> list[np.ndarray]:
-    return [np.stack(each) for each in zip(*by_crop, strict=True)]
+    by_layer = ([np.stack(each) for each in zip(*part, strict=True)] for part in (means, finals))
+    return Responses(scores, *by_layer)

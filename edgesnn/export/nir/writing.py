@@ -98,7 +98,7 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
             f"1-D kernels, and no convolution after a dense layer ({error})."
         ) from error
     network = convert(read_graph(graph), dt, None, scale).network
-    again = replace(model, network=with_b(network, [], model.outputs.capacity))
+    again = replace(model, network=with_b(network, {}, model.outputs.capacity))
     return compare(model, "The NIR graph", RuntimeBackend(again))
 
 

@@ -10,7 +10,14 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.training.layers.b_matrix import b_from_rates
-from edgesnn.training.losses.protocol import Batch, Loss, Outcome, mean_over_time, segments
+from edgesnn.training.losses.protocol import (
+    Batch,
+    BMatrices,
+    Loss,
+    Outcome,
+    mean_over_time,
+    segments,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -145,24 +152,23 @@ class CrossEntropy(Loss):
     def match_output_units(self, network: Network, dataset: Dataset) -> tuple[Network, Dataset]:
         return network, dataset
 
-    def output_layer_b(self, network: Network) -> np.ndarray | None:
+    def output_layer_b(self, network: Network) -> BMatrices:
         """One neuron a class, unless the neurons lie on a grid."""
-        if network.layers[-1].convolution:
-            return None
-        return np.where(network.readout.weights.T > 0, 1, -1).astype(np.int8)
+        b = np.where(network.readout.weights.T > 0, 1, -1).astype(np.int8)
+        return {} if network.layers[-1].convolution else {len(network.layers) - 1: b}
 
     def fit_b(
         self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> tuple[list[np.ndarray | None], Outcome]:
+    ) -> tuple[BMatrices, Outcome]:
         classes, means, count = labels.max(0), _mean_scores(scores, labels), len(outputs.names)
         _require_same_order(means.argmax(1), classes, outputs.names)
         outcome, chance = outcome_of_scores(means, classes), 1 / count
         least = chance + _MIN_B_ACCURACY * (outcome.quality.mean() - chance)
-        matrices: list[np.ndarray | None] = []
-        for layer_rates in rates:
+        matrices = {}
+        for index, layer_rates in enumerate(rates):
             b = b_from_rates(layer_rates, classes, count)
-            accuracy = np.mean((layer_rates @ b.T).argmax(1) == classes)
-            matrices.append(b if accuracy >= least else None)
+            if np.mean((layer_rates @ b.T).argmax(1) == classes) >= least:
+                matrices[index] = b
         return matrices, outcome
 
     def imported_decoding(self, decoding: Decoding, output_leak: float | None) -> Decoding:

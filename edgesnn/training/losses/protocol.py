@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from edgesnn.training.data.dataset import Dataset, Timing
 
 Batch = tuple[np.ndarray, np.ndarray]  # frames [time, crops, width], and labels [time, crops, ...]
+BMatrices = dict[int, np.ndarray]  # by the index of the layer; the other layers will not learn
 
 
 class Outcome(NamedTuple):
@@ -115,13 +116,13 @@ class Loss(Protocol):
     def match_output_units(self, network: Network, dataset: Dataset) -> tuple[Network, Dataset]:
         """Brings the network's scores and the dataset's labels to the same units."""
 
-    def output_layer_b(self, network: Network) -> np.ndarray | None:
-        """The B of a last layer whose spikes are the scores, or None if it should not learn."""
+    def output_layer_b(self, network: Network) -> BMatrices:
+        """The B of a last layer whose spikes are the scores, if it should learn."""
 
     def fit_b(
         self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> tuple[list[np.ndarray | None], Outcome | None]:
-        """Each layer's B or None, from its firing rates [crops, b_width] on a batch.
+    ) -> tuple[BMatrices, Outcome | None]:
+        """Fits B to each layer's firing rates [crops, b_width] on a batch.
 
         Also returns the outcome of the batch's scores, if the network has an accuracy.
         """

@@ -14,7 +14,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import is_labelled
 from edgesnn.model import Decoding, Layer, Network, Outputs, Readout, Rehearsal, Signal
-from edgesnn.training.losses.protocol import Batch, Loss, Outcome, mean_over_time
+from edgesnn.training.losses.protocol import Batch, BMatrices, Loss, Outcome, mean_over_time
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -146,13 +146,13 @@ class SquaredError(Loss):
         outputs = replace(outputs, mean=0 * spread, spread=spread)
         return network, replace(dataset, outputs=outputs, labels=labels)
 
-    def output_layer_b(self, network: Network) -> None:
-        return None
+    def output_layer_b(self, network: Network) -> BMatrices:
+        return {}
 
     def fit_b(
         self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> tuple[list[np.ndarray | None], None]:
-        return [None] * len(rates), None  # B o is too coarse an estimate of a target to be fitted
+    ) -> tuple[BMatrices, None]:
+        return {}, None  # B o is too coarse an estimate of a target to be fitted
 
     def imported_decoding(self, decoding: Decoding, output_leak: float | None) -> Decoding:
         if output_leak is not None:
