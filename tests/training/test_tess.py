@@ -29,7 +29,7 @@ NEURONS = [{}, {"reset": "zero"}, {"recurrent": True, "current": True}]
 def with_gradients(network, frames, labels, *constants, gain=1.0, continuous=False):
     """A copy of the network in PyTorch with the rule's gradients, and the loss."""
     module = SpikingNetwork.from_description(network)
-    kind = SquaredError() if network.direct else CrossEntropy()
+    kind = SquaredError() if np.ndim(labels) == 3 else CrossEntropy()
     rule = Tess(module, Objective(kind, gain, continuous), *constants)
     loss, _ = rule(torch.as_tensor(frames), torch.as_tensor(labels))
     loss.backward()
