@@ -33,32 +33,27 @@ Result = tuple[np.ndarray, State]
 def compare(model: Model, name: str, backend: Backend) -> float:
     """Raises an error at a disagreement. Returns the share of equal decisions in whole runs."""
     reference, runs = RuntimeBackend(model), verification_runs(model)
-    if model.precision == "int8":
-        _compare_bits(model.network, name, reference, backend, runs)
-        return 1.0
-    _compare_steps(model.network, name, reference, backend, runs)
-    return _compare_runs(model, name, reference, backend, runs)
+    exact = model.precision == "int8"
+    check = _compare_bits if exact else _compare_steps
+    if difference := check(model.network, reference, backend, runs):
+        raise EdgeSNNError(f"{name} and the runtime disagree on {difference}.")
+    return 1.0 if exact else _compare_runs(model, name, reference, backend, runs)
 
 
-def _compare_bits(
-    network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
-) -> None:
+def _compare_bits(network: Network, reference: Backend, backend: Backend, runs: np.ndarray) -> str:
     state = _active_state(network)
     for block in runs:  # one after another, so that the state inputs are checked too
-        (expected, expected_state), (got, got_state) = (
-            reference(block, state),
-            backend(block, state),
-        )
-        pairs = {f"layer {k[0]}'s {k[1]}": (got_state[k], expected_state[k]) for k in state}
+        got, got_state = backend(block, state)
+        expected, state = reference(block, state)
+        pairs = {f"layer {k[0]}'s {k[1]}": (got_state[k], state[k]) for k in state}
         for what, pair in (pairs | {"the scores": (got, expected)}).items():
             if not np.array_equal(*pair):
-                raise EdgeSNNError(f"{name} and the runtime disagree on the bits of {what}.")
-        state = expected_state
+                return f"the bits of {what}"
+    return ""
 
 
-def _compare_steps(
-    network: Network, name: str, reference: Backend, backend: Backend, runs: np.ndarray
-) -> None:
+def _compare_steps(network: Network, reference: Backend, backend: Backend, runs: np.ndarray) -> str:
+    """Describes the first difference that is not tolerated, if there is one."""
     state, allowance = _active_state(network), _MAX_TOLERATED * len(runs) * runs.shape[1]
     for run in runs:
         for frame in run[:, None]:
@@ -66,9 +61,10 @@ def _compare_steps(
             difference, tolerated = _first_difference(network, expected, backend(frame, state))
             allowance -= tolerated
             if difference and not (tolerated and allowance >= 0):
-                raise EdgeSNNError(f"{name} and the runtime disagree on {difference}.")
+                return difference
             state = expected[1]
         state = zero_state(network)
+    return ""
 
 
 def _first_difference(network: Network, expected: Result, got: Result) -> tuple[str | None, bool]:
@@ -103,10 +99,8 @@ def _difference(got: np.ndarray, expected: np.ndarray) -> float:
 def _compare_runs(
     model: Model, name: str, reference: Backend, backend: Backend, runs: np.ndarray
 ) -> float:
-    zeros = zero_state(model.network)
-    expected, got = (
-        np.stack([each(run, zeros)[0] for run in runs]) for each in (reference, backend)
-    )
+    zeros, backends = zero_state(model.network), (reference, backend)
+    expected, got = (np.stack([each(run, zeros)[0] for run in runs]) for each in backends)
     # Among a large network's few runs, one flipped spike can change a large share of decisions.
     one_run_agrees = not all(map(_difference, got, expected))
     if model.is_image:

@@ -20,8 +20,7 @@ from edgesnn.training.layers.lif import LIF
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.losses import CrossEntropy, SquaredError
 from edgesnn.training.rules.bptt import Objective
-from edgesnn.training.rules.outer_products import OuterProducts
-from edgesnn.training.rules.tess import Tess
+from edgesnn.training.rules.tess import OuterProducts, Tess
 
 NEURONS = [{}, {"reset": "zero"}, {"recurrent": True, "current": True}]
 

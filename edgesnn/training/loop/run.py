@@ -78,15 +78,11 @@ class Run:
         self._optimiser = Optimiser(self.network, recipe, self.steps)
         self._carried: list[LIFState] = []
 
-    @property
-    def spike(self) -> Spike:
-        recipe = self._recipe
-        soft = recipe.compressions[self._annealing.stage] if recipe.rule == "anneal" else None
-        return Spike(recipe.surrogate, soft)
-
     def advance(self) -> float:
         """Takes one step. Returns its loss, over the batches of all processes."""
-        self.network.set_spike(self.spike)
+        recipe = self._recipe
+        soft = recipe.compressions[self._annealing.stage] if recipe.rule == "anneal" else None
+        self.network.set_spike(Spike(recipe.surrogate, soft))
         loss, state = self._rule(*self._batch(len(self.losses)), self._carried)
         value = processes.all_mean(loss.detach()).item()
         if not math.isfinite(value):

@@ -77,13 +77,11 @@ def _anchors(
     # A bundle holds no NaN. If no example has all its targets, a missing one becomes the mean.
     complete = [at[~np.isnan(targets[at]).any(1)] for at in dataset.ends]
     ends = complete if all(map(len, complete)) else list(dataset.ends)
-    targets = np.nan_to_num(targets)
     nbytes = _SPATIAL_ANCHOR_BYTES if dataset.spatial else _ANCHOR_BYTES
-    count = int(
-        np.clip(nbytes // (len(ends) * rows * dataset.front_end.width), 1, max(map(len, ends)))
-    )
+    example_bytes = rows * dataset.front_end.width
+    count = int(np.clip(nbytes // (len(ends) * example_bytes), 1, max(map(len, ends))))
     if dataset.is_image:
-        return _mean_pictures(dataset, targets, ends, count, rows, rng)
+        return _mean_pictures(dataset, ends, count, rows, rng)
     lasts = np.stack([np.resize(rng.permutation(at), count) for at in ends])  # [groups, count]
     firsts = dataset.starts[lasts]
     if dataset.timing.continuous:
@@ -93,19 +91,14 @@ def _anchors(
     frames = dataset.frames[at]  # [groups, count, rows, width]
     if (encoder := dataset.front_end.encoder).spikes:
         frames = np.array([[encode(encoder, example) for example in group] for group in frames])
-    return stored(frames).astype(np.int8), targets[lasts].astype(np.float32)
+    return stored(frames).astype(np.int8), np.nan_to_num(targets[lasts]).astype(np.float32)
 
 
 def _mean_pictures(
-    dataset: Dataset,
-    targets: np.ndarray,
-    ends: list[np.ndarray],
-    most: int,
-    rows: int,
-    rng: np.random.Generator,
+    dataset: Dataset, ends: list[np.ndarray], most: int, rows: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means of similar pictures, so that a bundle holds no training picture."""
-    fewest = min(map(len, ends))
+    fewest, targets = min(map(len, ends)), np.nan_to_num(dataset.loss.targets(dataset.labels))
     halvings = int(math.log2(np.clip(fewest // _SMALLEST_CLUSTER, 1, most)))
     count = 0 if fewest == 1 else 2**halvings
     anchors = np.empty((len(ends), count, rows, dataset.front_end.width), np.int8)
@@ -113,9 +106,7 @@ def _mean_pictures(
     for group, at in enumerate(ends):
         clusters = [rng.permutation(at)[: max(_LARGEST_SAMPLE, _SMALLEST_CLUSTER * count)]]
         for _ in range(halvings):
-            clusters = [
-                half for each in clusters for half in _split_cluster(dataset.frames, each, rng)
-            ]
+            clusters = [half for each in clusters for half in _bisect(dataset.frames, each, rng)]
         for index, cluster in enumerate(clusters[:count]):
             mean = dataset.frames[cluster].mean(0, keepdims=True)
             anchors[group, index] = stored(encode(dataset.front_end.encoder, mean)[:rows])
@@ -123,9 +114,7 @@ def _mean_pictures(
     return anchors, mean_targets
 
 
-def _split_cluster(
-    frames: np.ndarray, at: np.ndarray, rng: np.random.Generator
-) -> list[np.ndarray]:
+def _bisect(frames: np.ndarray, at: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """Splits some pictures at the median of their first principal component."""
     centred, projections = frames[at] - frames[at].mean(0), rng.standard_normal(len(at), np.float32)
     for _ in range(10):  # power iteration

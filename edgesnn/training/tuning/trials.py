@@ -42,12 +42,11 @@ def subjects_of(data: Recordings) -> list[str]:
 
 def split_pictures(data: Recordings) -> Recordings:
     """Makes each labelled sample a recording of its own."""
-    labelled = (each for each in data.recordings if each.labels is not None)
-    pictures = [
-        _cut(each, at, at + 1)
-        for each in labelled
-        for at in np.flatnonzero(is_labelled(_labels(each))).tolist()
-    ]
+    pictures = []
+    for each in data.recordings:
+        if each.labels is not None:
+            labelled = np.flatnonzero(is_labelled(each.labels)).tolist()
+            pictures += [_cut(each, at, at + 1) for at in labelled]
     return replace(data, recordings=pictures, marks_recordings=True)
 
 
@@ -137,9 +136,8 @@ def _split(
 
 
 def _cut(recording: Recording, start: int, stop: int) -> Recording:
-    return Recording(
-        recording.samples[start:stop], _labels(recording)[start:stop], recording.subject
-    )
+    samples, labels = recording.samples[start:stop], _labels(recording)[start:stop]
+    return Recording(samples, labels, recording.subject)
 
 
 def _length(pieces: list[Recording]) -> int:
