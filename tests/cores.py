@@ -12,7 +12,7 @@ import pytest
 from boards import small_bundle
 from builders import random_model
 
-from edgesnn.export.c_folder import write_c
+from edgesnn.export.c import write_c
 from edgesnn.export.quantize import quantize
 from edgesnn.model import Readout
 from edgesnn.wire.packets import Kind, Message, Parser
@@ -80,13 +80,21 @@ class Core:
     def port(self, target):
         return (_on_a_terminal if target == "host" else emulated)(self.built(target))
 
-    def power_on(self, flash, *pieces, cut_at=0):
-        """Runs the host's build on messages or bytes. Its replies, or None if the power failed."""
+    def power_on(self, flash, *pieces, cut_at=0, failing=("", 0)):
+        """Runs the host's build on messages or bytes. Its replies, or None if the power failed.
+
+        `failing` is a function of the port and a call's number, as `host_port.c` describes.
+        """
         line = b"".join(each if isinstance(each, bytes) else each.packet() for each in pieces)
-        command = [self.built("host"), flash, str(cut_at)]
+        command = [self.built("host"), flash, *map(str, (cut_at, *failing))]
         done = subprocess.run(command, input=line, capture_output=True, timeout=60)
-        assert done.returncode in (0, POWER_CUT) and not done.stderr, done.stderr.decode()
-        replies = [reply for reply in Parser().feed(done.stdout) if reply.kind != Kind.BUSY]
+        said = done.stderr.decode()
+        assert done.returncode in (0, POWER_CUT), said
+        assert said == ("A send failed.\n" if failing[0] == "send" else "")
+        messages = Parser().feed(done.stdout)
+        if failing[0] == "send":  # which damages a packet
+            messages = filter(None, messages)
+        replies = [reply for reply in messages if reply.kind != Kind.BUSY]
         return None if done.returncode else replies
 
 

@@ -162,12 +162,6 @@ def test_unsure_below_applies_from_when_it_is_set(device):
     assert "unsure" in {decision.label for decision in decisions}
 
 
-BY_VALUE = pytest.mark.xfail(strict=True, reason="the C library matches examples by their values")
-
-
-@pytest.mark.parametrize(
-    "device_for", ["runtime", "simulator", pytest.param("host", marks=BY_VALUE)], indirect=True
-)
 def test_a_late_label_replaces_the_examples_of_its_interval_only(device):
     stream, silence = device.open(), np.zeros((20, 3))
     for label in (0, 1):  # the same values, so only their position tells the examples apart

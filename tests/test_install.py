@@ -40,6 +40,8 @@ def test_a_clean_install_runs_the_demo(tmp_path, monkeypatch, source):
     output_of(*pip, "install", "--no-compile", requirement, cwd=tmp_path)
     installed = json.loads(output_of(*pip, "list", "--format=json", cwd=tmp_path))
     assert not {each["name"] for each in installed} & {"torch", "onnx", "onnxruntime", "numba"}
+    (library,) = programs.parent.glob("lib/*/site-packages/edgesnn/firmware")
+    assert {file.parent.name for file in library.glob("*/*.[ch]")} == {"core", "link", "storage"}
 
     demo = json.loads(output_of(programs / "edgesnn", "demo", "--json", cwd=tmp_path))
     assert demo["after"]["accuracy"] > demo["before"]["accuracy"]

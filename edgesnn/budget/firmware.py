@@ -12,31 +12,37 @@ Sizes = dict[str, tuple[int, int]]  # by role: bytes for inference alone, and wi
 
 _REQUEST, _REPLY, _OVERHEAD = 1024, 512, 8
 _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
-# Of the C core on a Cortex-M, with a margin. The firmware's tests compare them with its images.
-_STACK, _BOOKKEEPING, _CODE = 704, 192, 32 * 1024
-_STAMP = 4  # for each frame of the history, which late labels are matched with
-_NOISE = 2 * 2048  # the table that replays are shaken with
+# Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
+_STACK, _CODE = 768, 32 * 1024
+_CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
+_NOISE = 2 * 2048  # the table of the noise that is added to replays
 _NAME = 32  # of a class that is added on the board
 _RECORD_HEADER, _STATE_HEAD, _FLASH_UNIT = 64, 32, 32
 _FLOAT = 4
 _SCRATCH = {"pre", "post", "potentials", "spikes", "events", "sums", "errors"}
 
 
+def core_buffers(model: Model) -> list[Buffer]:
+    """The arrays of the C core's arena. The plan's records are structures of the core's own."""
+    buffers = (*_extra_buffers(model), *plan(model, "int8").buffers)
+    return [each for each in buffers if each.nbytes and not np.dtype(each.dtype).names]
+
+
 def is_scratch(buffer: Buffer) -> bool:
-    """Whether it is free between blocks of rehearsal, so that the front end can borrow it."""
+    """Whether it is free between blocks of rehearsal, so that the front end can use its bytes."""
     return buffer.name.rpartition(".")[2] in _SCRATCH
 
 
 def front_end_scratch(model: Model) -> int:
     """Bytes for a complex spectrum and four moments of each channel, and then for the frame."""
     front_end = model.front_end
-    measuring = 2 * front_end.window + 4 * front_end.channels if front_end.analysis else 0
-    return _FLOAT * max(measuring, front_end.width)
+    for_features = 2 * front_end.window + 4 * front_end.channels if front_end.analysis else 0
+    return _FLOAT * max(for_features, front_end.width)
 
 
 def message_bytes(model: Model) -> tuple[int, int]:
     """The buffers for a request and a reply: at least one labelled sample, and two decisions."""
-    targets = _target_bytes(model)
+    targets = _FLOAT * _targets(model)
     sample = max(_FLOAT * model.signal.channels, model.front_end.width) + targets
     return (
         max(_REQUEST, _OVERHEAD + _SAMPLES_HEAD + sample),
@@ -44,18 +50,25 @@ def message_bytes(model: Model) -> tuple[int, int]:
     )
 
 
+def link_bytes(model: Model) -> int:
+    """The link's buffer, in whole floats: a sample, its targets, a request and a reply."""
+    messages = -(-sum(message_bytes(model)) // _FLOAT)
+    return _FLOAT * (model.signal.channels + _targets(model) + messages)
+
+
 def ram_beside_arena(model: Model) -> Sizes:
-    lent = [buffer for buffer in plan(model, "int8").buffers if is_scratch(buffer)]
-    lacking = front_end_scratch(model) - sum(buffer.nbytes for buffer in lent)
-    lent_by_learning = sum(buffer.nbytes for buffer in lent if buffer.learning)
-    serial, targets = sum(message_bytes(model)), _target_bytes(model)
-    names_and_stamps = _NAME * max(model.outputs.spare, 1) + _STAMP * model.rehearsal.history
-    stack = _STACK + _FLOAT * model.signal.channels + 3 * targets
+    shared = list(filter(is_scratch, core_buffers(model)))
+    lacking = front_end_scratch(model) - sum(each.nbytes for each in shared)
+    shared_by_learning = sum(each.nbytes for each in shared if each.learning)
+    records, extra = _CONTEXT + _LAYER * len(model.network.layers), _extra_buffers(model)
     return {
-        "front end scratch": (max(0, lacking + lent_by_learning), max(0, lacking)),
-        "serial buffers": (serial, serial),
-        "bookkeeping": (_BOOKKEEPING, _BOOKKEEPING + names_and_stamps + targets),
-        "stack": (stack, stack),
+        "front end scratch": (max(0, lacking + shared_by_learning), max(0, lacking)),
+        "serial buffers": (link_bytes(model), link_bytes(model)),
+        "bookkeeping": (
+            records + sum(each.nbytes for each in extra if not each.learning),
+            records + sum(each.nbytes for each in extra),
+        ),
+        "stack": (_STACK, _STACK),
     }
 
 
@@ -74,10 +87,11 @@ def program(model: Model, precision: str) -> Sizes:
             width = model.outputs.capacity
         weights += (weight * fan_in + total) * width
         rule += value * fan_in
+    code = _CODE + sum(len(name.encode()) + 5 for name in model.outputs.names)  # zero and pointer
     front_end = _front_end_constants(model.front_end)
     anchors = rehearsal.anchors.size + total * rehearsal.anchor_targets.size
     return {
-        "code": (_CODE, _CODE),
+        "code": (code, code),
         "front end": (front_end, front_end),
         "weights": (weights, weights),
         "neurons": (neurons, neurons),
@@ -93,15 +107,28 @@ def record_bytes(model: Model, precision: str) -> int:
     return _RECORD_HEADER + state + -state % _FLASH_UNIT
 
 
-def _target_bytes(model: Model) -> int:
-    return _FLOAT * model.outputs.capacity * model.outputs.regression
+def _targets(model: Model) -> int:
+    """The real values in a label."""
+    return model.rehearsal.anchor_targets.shape[-1]
+
+
+def _extra_buffers(model: Model) -> list[Buffer]:
+    """What the C core has beyond the plan. In the raw state, the names come before the rest."""
+    role, targets = "bookkeeping", (_targets(model),)
+    return [
+        Buffer("added_names", role, (model.outputs.spare, _NAME), "uint8", True, saved=True),
+        Buffer("timestamps", role, (model.rehearsal.history,), "uint32", learning=True),
+        Buffer("largest_inputs", role, (2 * model.learning.block,), "int32", learning=True),
+        Buffer("pending_targets", role, targets, "int32", learning=True),
+        Buffer("values", role, targets, "float32"),
+    ]
 
 
 def _front_end_constants(front_end: FrontEnd) -> int:
     floats = 2 * len(front_end.mean) + front_end.channels
     if front_end.projection is not None:
         floats += front_end.projection.size
-    if analysis := front_end.analysis:  # a taper, the transform's complex turns, and the bands
+    if analysis := front_end.analysis:  # a taper, the FFT's twiddle factors, and the bands
         bands = sum(2 + len(np.trim_zeros(band)) for band in analysis.bands.T)
         floats += 3 * analysis.window + bands + front_end.channels
     return _FLOAT * floats

@@ -12,7 +12,7 @@ from edgesnn import training
 from edgesnn.budget import Board, Fitted, fit_to
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import onnx_backend, torch_backend
-from edgesnn.export.c_folder import check_for_c, write_c
+from edgesnn.export.c import check_for_c, write_c
 from edgesnn.export.graph import build_graph
 from edgesnn.export.placing import place, replaceable_files
 from edgesnn.export.quantize import at_precision

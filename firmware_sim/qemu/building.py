@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ HERE = Path(__file__).parent
 ARM_GCC = "arm-none-eabi-gcc"
 CORTEX_M4 = ("-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
 CORTEX_M0_PLUS = ("-mcpu=cortex-m0plus",)
-_STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror")
+STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror")
+# With these, a program stops at the first bad address or undefined behaviour.
+SANITIZED = ("-Og", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover")
 
 
 class Footprint(NamedTuple):
@@ -32,9 +35,7 @@ def build_for_arm(folder: Path, processor: tuple[str, ...] = CORTEX_M4) -> Path:
 
 
 def build_for_host(folder: Path) -> Path:
-    """A program that stops at the first finding of the address or undefined-behaviour sanitizer."""
-    options = ["-Og", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover"]
-    return _build("gcc", options, folder, ("host_port.c",), "firmware")
+    return _build("gcc", SANITIZED, folder, ("host_port.c",), "firmware")
 
 
 def footprint(image: Path) -> Footprint:
@@ -45,10 +46,17 @@ def footprint(image: Path) -> Footprint:
 
 
 def _build(
-    compiler: str, options: list[str], folder: Path, port: tuple[str, ...], name: str
+    compiler: str, options: Sequence[str], folder: Path, port: tuple[str, ...], name: str
 ) -> Path:
-    sources = [*sorted(folder.glob("esn_*.c")), *(HERE / file for file in port)]
-    _output_of(compiler, *_STRICT, *options, f"-I{folder}", *sources, "-lm", "-o", folder / name)
+    models = [file.stem for file in folder.glob("edgesnn_*.h")]
+    if len(models) != 1:
+        raise EdgeSNNError(f"{folder} must hold one exported model, but has {len(models)}.")
+    model = models[0]
+    macros = [f'-DMODEL_HEADER="{model}.h"', f"-DMODEL={model}", f"-DMODEL_INIT={model}_init"]
+    macros += [f"-D{size}={model.upper()}_{size}" for size in ("SLOT_BYTES", "LINK_FLOATS")]
+    sources = [*sorted(folder.glob("*/esn_*.c")), folder / f"{model}.c", *(HERE / x for x in port)]
+    flags = [*STRICT, *options, *macros, f"-I{folder}"]
+    _output_of(compiler, *flags, *sources, "-lm", "-o", folder / name)
     return folder / name
 
 

@@ -3,7 +3,7 @@
  * The figures follow the statistics as extra words: the deepest stack in bytes, and then a `cost`
  * each for the front end, inference and learning. They count from the last OPEN, the stack apart.
  */
-#include "esn_core.h"
+#include "link/esn_wire.h"
 
 typedef struct {
     uint32_t control, reload, value;
@@ -13,7 +13,7 @@ typedef struct {
 #define TICK_MASK 0xFFFFFFu
 #define PAINT 0x5AC3A53Cu
 
-enum { RUN_FROM_CORE_CLOCK = 5, OPEN = 0x02, STATISTICS = 0x0A };
+enum { RUN_FROM_CORE_CLOCK = 5 };
 enum { FRONT_END, INFERENCE, LEARNING, KINDS };
 
 typedef struct {
@@ -54,35 +54,35 @@ WRAPPED(int, main, (void))
     return __real_main();
 }
 
-WRAPPED(const float *, esn_framer_frame, (void))
+WRAPPED(const float *, esn_next_frame, (esn_context *ctx))
 {
     const float *frame;
-    TIMED(frame = __real_esn_framer_frame());
+    TIMED(frame = __real_esn_next_frame(ctx));
     charge(FRONT_END, 1);
     return frame;
 }
 
-WRAPPED(void, esn_forward, (esn_lane lane))
+WRAPPED(void, esn_forward, (esn_context *ctx, esn_neuron_state state))
 {
-    TIMED(__real_esn_forward(lane));
+    TIMED(__real_esn_forward(ctx, state));
 }
 
-WRAPPED(bool, esn_decode, (esn_decision *decision))
+WRAPPED(bool, esn_decode, (esn_context *ctx, esn_decision *decision))
 {
     bool decided;
-    TIMED(decided = __real_esn_decode(decision));
+    TIMED(decided = __real_esn_decode(ctx, decision));
     charge(INFERENCE, 1);
     return decided;
 }
 
-WRAPPED(void, esn_gather, (const int32_t *targets, int row, int age))
+WRAPPED(void, esn_accumulate_update, (esn_context *ctx, int row, int age))
 {
-    TIMED(__real_esn_gather(targets, row, age));
+    TIMED(__real_esn_accumulate_update(ctx, row, age));
 }
 
-WRAPPED(void, esn_update, (int frames, int32_t part, int32_t whole))
+WRAPPED(void, esn_apply_updates, (esn_context *ctx, int frames, int32_t part, int32_t whole))
 {
-    TIMED(__real_esn_update(frames, part, whole));
+    TIMED(__real_esn_apply_updates(ctx, frames, part, whole));
     charge(LEARNING, (uint32_t)frames);
 }
 
@@ -94,15 +94,15 @@ static uint32_t deepest_stack(void)
     return (uint32_t)(stack_top - word) * sizeof *word;
 }
 
-WRAPPED(int, esn_work, (int kind, const uint8_t *payload, uint32_t size))
+WRAPPED(int, esn_handle_request, (esn_link *link, int kind, const uint8_t *payload, uint32_t size))
 {
-    const int refusal = __real_esn_work(kind, payload, size);
+    const int refusal = __real_esn_handle_request(link, kind, payload, size);
     if (kind == OPEN)
         memset(costs, 0, sizeof costs);
     if (kind == STATISTICS && !refusal) {
         const uint32_t stack = deepest_stack();
-        memcpy(esn_reply_extend(sizeof stack), &stack, sizeof stack);
-        memcpy(esn_reply_extend(sizeof costs), costs, sizeof costs);
+        memcpy(esn_extend_reply(link, sizeof stack), &stack, sizeof stack);
+        memcpy(esn_extend_reply(link, sizeof costs), costs, sizeof costs);
     }
     return refusal;
 }

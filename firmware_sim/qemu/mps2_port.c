@@ -1,7 +1,8 @@
 /* The port to QEMU's mps2-an386: its first UART, and code memory standing in for NOR flash. */
 #include <string.h>
 
-#include "edgesnn.h"
+#include "link/esn_link.h"
+#include MODEL_HEADER /* building.py defines this, MODEL, MODEL_INIT, SLOT_BYTES and LINK_FLOATS */
 
 typedef struct {
     uint32_t data, state, control, interrupts, baud_divider;
@@ -14,30 +15,42 @@ typedef struct {
 enum { TX = 1, RX = 2, RX_WAKES = 8 }; /* bits of the UART's registers */
 enum { UART_RX_IRQ = 1 << 0, CLOCK_HZ = 25000000, BAUD = 115200 };
 
-__attribute__((section(".slots"))) static uint8_t slots[2][ESN_SLOT_BYTES];
+__attribute__((section(".slots"))) static uint8_t slots[2][SLOT_BYTES];
 
-void esn_port_send(uint8_t byte)
+static int send(void *user, const uint8_t *bytes, size_t size)
 {
-    while (UART->state & TX) {
+    volatile uart *line = user;
+    while (size--) {
+        while (line->state & TX) {
+        }
+        line->data = *bytes++;
     }
-    UART->data = byte;
+    return 0;
 }
 
-void esn_port_erase(int slot)
+static int erase(void *user, int slot)
 {
-    memset(slots[slot], 0xFF, ESN_SLOT_BYTES);
+    (void)user;
+    memset(slots[slot], 0xFF, SLOT_BYTES);
+    return 0;
 }
 
-void esn_port_program(int slot, uint32_t offset, const uint8_t unit[ESN_FLASH_UNIT])
+static int program(void *user, int slot, uint32_t offset, const uint8_t *bytes, size_t size)
 {
-    for (int at = 0; at < ESN_FLASH_UNIT; at++)
-        slots[slot][offset + at] &= unit[at];
+    (void)user;
+    for (size_t at = 0; at < size; at++)
+        slots[slot][offset + at] &= bytes[at];
+    return 0;
 }
 
-void esn_port_read(int slot, uint32_t offset, void *out, size_t size)
+static int read(void *user, int slot, uint32_t offset, void *out, size_t size)
 {
+    (void)user;
     memcpy(out, slots[slot] + offset, size);
+    return 0;
 }
+
+static const esn_port port = {(void *)UART, send, erase, program, read};
 
 /* Sleeps until a byte comes. The interrupt is masked, so it only wakes the processor. */
 static uint8_t next_byte(void)
@@ -52,11 +65,16 @@ static uint8_t next_byte(void)
 
 int main(void)
 {
+    static MODEL ram;
+    static esn_storage storage;
+    static esn_link link;
+    static float buffer[LINK_FLOATS];
     __asm__ volatile("cpsid i");
     UART->baud_divider = CLOCK_HZ / BAUD;
     UART->control = TX | RX | RX_WAKES;
     NVIC_ENABLE = UART_RX_IRQ;
-    esn_boot();
+    storage = (esn_storage){.ctx = MODEL_INIT(&ram), .port = &port};
+    esn_link_init(&link, &storage, buffer);
     for (;;)
-        esn_receive(next_byte());
+        esn_link_receive(&link, next_byte());
 }

@@ -48,7 +48,7 @@ def test_the_core_builds_for_a_cortex_m0_plus_and_uses_no_heap(tmp_path):
     core = Core(tmp_path / "model", random_model(sensor="motion", recurrent=True))
     image = build_for_arm(core.folder, CORTEX_M0_PLUS)
     symbols = subprocess.check_output(["arm-none-eabi-nm", image], text=True)
-    assert "esn_update" in symbols and "malloc" not in symbols and "sbrk" not in symbols
+    assert "esn_apply_updates" in symbols and "malloc" not in symbols and "sbrk" not in symbols
     assert footprint(image).program <= fit_report(core.bundle.model).program_bytes
 
 
@@ -60,7 +60,7 @@ def test_another_export_keeps_a_port_and_writes_no_name_as_c(tmp_path, monkeypat
     (port := tmp_path / "model/c/my_port.c").write_text("mine")
     summary("export", "source", "--format", "c")
     assert port.read_text() == "mine"
-    assert all("#x" not in file.read_text("ascii") for file in port.parent.iterdir())
+    assert all("#x" not in file.read_text("ascii") for file in port.parent.rglob("*.[ch]"))
 
 
 def test_float32_is_refused_before_anything_is_written(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The core's protocol and saving, under the sanitizers and against the simulated board."""
 
+import itertools
 import random
 import shutil
 import struct
@@ -14,6 +15,7 @@ from cores import numbered
 from edgesnn.link import raw_state
 from edgesnn.link.board import connect
 from edgesnn.wire.packets import Kind, Message, Parser
+from edgesnn.wire.payloads import Refusal
 from edgesnn.wire.port import Port
 from firmware_sim.board import Responder
 from firmware_sim.faults import Faults, Noise
@@ -151,6 +153,68 @@ def test_a_power_cut_at_every_flash_operation_leaves_the_old_state_or_the_new(
             assert state_after(plain, flash, *change, OPEN) == new
     assert state_after(plain, flash) == new != old
     assert cuts == 1 + (len(new) + 31) // 32 + 2  # the erase, the state and the header
+
+
+def refusals_in(replies):
+    return [reply.payload[0] for reply in replies if reply.kind == Kind.REFUSED]
+
+
+@pytest.mark.parametrize("by", ["save", "push"])
+@pytest.mark.parametrize(("function", "stride"), [("erase", 1), ("program", 1), ("read", 9)])
+def test_a_flash_failure_is_reported_and_leaves_the_old_state(
+    plain, tmp_path, by, function, stride
+):
+    before, flash = tmp_path / "before", tmp_path / "flash"
+    old = state_after(plain, before, *pushing(taught(plain, 0)), *pushing(taught(plain, 1)))
+    change = [OPEN, SAMPLES, SAVE] if by == "save" else pushing(taught(plain, 2))
+    new = state_after(plain, shutil.copy(before, flash), *change)
+
+    def is_refused(call):
+        failing = function, call
+        replies = plain.power_on(shutil.copy(before, flash), *numbered(*change), failing=failing)
+        refusals = refusals_in(replies)
+        assert refusals[:1] in ([], [Refusal.FLASH_FAILED])
+        assert state_after(plain, flash) == (old if refusals else new)
+        return bool(refusals)
+
+    calls = list(itertools.takewhile(lambda call: is_refused(-call), itertools.count(1, stride)))
+    alone = [is_refused(call) for call in calls]  # a read that fails at power-on is tried again
+    assert alone[-1] and (all(alone) or function == "read") and old != new
+
+
+def test_a_save_can_be_repeated_after_it_has_failed(plain, tmp_path):
+    new = state_after(plain, tmp_path / "other", OPEN, SAMPLES, SAVE)
+    requests = numbered(OPEN, SAMPLES, SAVE, SAVE)
+    replies = plain.power_on(tmp_path / "flash", *requests, failing=("program", 3))
+    assert refusals_in(replies) == [Refusal.FLASH_FAILED] and replies[-1].payload == b"\1\0\0\0"
+    assert state_after(plain, tmp_path / "flash") == new
+
+
+def test_a_slot_that_stays_unreadable_is_passed_over(plain, tmp_path):
+    flash, older = tmp_path / "flash", taught(plain, 0)
+    plain.power_on(flash, *numbered(*pushing(older), *pushing(taught(plain, 1))))
+    replies = plain.power_on(flash, *numbered(OPEN, *pulling(plain)), failing=("read 1", -1))
+    assert not refusals_in(replies) and b"".join(each.payload for each in replies[2:]) == older
+
+
+def test_a_failed_send_is_reported_and_the_repeated_request_gets_its_reply(plain, tmp_path):
+    hello, opening, samples, *pulls = numbered(OPEN, SAMPLES, *pulling(plain))
+    wanted = plain.power_on(tmp_path / "flash", hello, opening, samples, *pulls)
+    sent = hello, opening, samples, samples, *pulls
+    found = plain.power_on(tmp_path / "flash", *sent, failing=("send", 150))
+    assert found == wanted  # so the first reply was lost, and the samples were learned once
+
+
+def test_a_known_name_in_any_case_gets_its_index_even_with_no_spare_class(plain, tmp_path):
+    long = b"x" * 32
+    names = [b"Walk", b"wal", b"WAL", b"walks", b"RUN", b"rest"]
+    for added, wanted in [
+        (names, [1, 3, 3, None, 2, 0]),
+        ([long, long.upper(), b"x"], [3, 3, None]),
+    ]:
+        requests = numbered(OPEN, *((Kind.ADD_CLASS, name.ljust(32, b"\0")) for name in added))
+        replies = assert_answers_as_the_simulated_board(plain, tmp_path / "flash", requests)[2:]
+        assert [None if x.kind == Kind.REFUSED else x.payload[0] for x in replies] == wanted
 
 
 def test_a_record_that_has_decayed_is_passed_over(plain, tmp_path):

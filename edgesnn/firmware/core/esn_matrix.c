@@ -24,8 +24,8 @@ static inline void unpair(uint32_t even, uint32_t odd, int32_t *sums)
 }
 
 /* Sums 4 * `words` columns in registers, two to each. */
-ESN_SPECIALISED void sum_columns(int words, const int8_t *matrix, int width, const uint16_t *rows,
-                                 int count, int32_t *sums)
+ESN_INLINE void sum_columns(int words, const int8_t *matrix, int width, const uint16_t *rows,
+                            int count, int32_t *sums)
 {
     uint32_t even[4] = {0}, odd[4] = {0};
     for (const uint16_t *end = rows + count; rows != end; rows++) {
@@ -41,15 +41,15 @@ ESN_SPECIALISED void sum_columns(int words, const int8_t *matrix, int width, con
         unpair(even[k], odd[k], sums + 4 * k);
 }
 
-ESN_APART void sum_sixteen_columns(const int8_t *matrix, int width, const uint16_t *rows, int count,
-                                   int32_t *sums)
+ESN_NOINLINE void sum_sixteen_columns(const int8_t *matrix, int width, const uint16_t *rows,
+                                      int count, int32_t *sums)
 {
     sum_columns(4, matrix, width, rows, count, sums);
 }
 
 /* Takes two rows at a time, and interleaves them so that each column is a pair. */
-ESN_APART void multiply_four_columns(const int8_t *matrix, int width, const int16_t *factors,
-                                     int count, int32_t *sums)
+ESN_NOINLINE void multiply_four_columns(const int8_t *matrix, int width, const int16_t *factors,
+                                        int count, int32_t *sums)
 {
     int32_t a = 0, b = 0, c = 0, d = 0;
 #pragma GCC unroll 8

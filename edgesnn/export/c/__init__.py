@@ -1,16 +1,17 @@
-"""The folder that drops into a firmware project: the core's files, and the model's."""
+"""The folder that drops into a firmware project: the C library, and a model as C source."""
 
 from __future__ import annotations
 
+import re
 import shutil
 from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.c_model import CModel
+from edgesnn.export.c.source import header_and_source
 from edgesnn.model import Model
 from edgesnn.model.bundle import Bundle
 
-CORE = Path(__file__).with_name("c_core")
+LIBRARY = Path(__file__).parents[2] / "firmware"
 _LARGEST_ALPHA = 15  # with which a learning signal's product fits in 32 bits
 
 
@@ -40,12 +41,17 @@ def check_for_c(model: Model) -> None:
         raise EdgeSNNError(f"The C core takes an alpha_pre of up to {_LARGEST_ALPHA}.")
 
 
-def write_c(bundle: Bundle, folder: Path) -> None:
-    """Other files in the folder, such as a port's, stay as they are."""
+def write_c(bundle: Bundle, folder: Path, name: str | None = None) -> str:
+    """Returns the prefix of the model's files and symbols, which is made from `name`.
+
+    By default that is the name of the bundle's folder. Other files, such as a port's, are kept.
+    """
     check_for_c(bundle.model)
-    model = CModel(bundle.model, bundle.checksum)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "esn_model.h").write_text(model.header, encoding="ascii")
-    (folder / "esn_model.c").write_text(model.source, encoding="ascii")
-    for file in CORE.glob("*.[ch]"):
-        shutil.copyfile(file, folder / file.name)
+    prefix = "edgesnn_" + re.sub("[^a-z0-9]+", "_", (name or bundle.folder.resolve().name).lower())
+    header, source = header_and_source(bundle, prefix)
+    for file in LIBRARY.glob("*/*.[ch]"):
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / file.relative_to(LIBRARY))
+    (folder / f"{prefix}.h").write_text(header, encoding="ascii")
+    (folder / f"{prefix}.c").write_text(source, encoding="ascii")
+    return prefix

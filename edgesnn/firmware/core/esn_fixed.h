@@ -22,14 +22,14 @@
 #define ESN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define ESN_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* Hints for the hot loops: one is compiled anew for each use, and one keeps all the registers. */
+/* For hot loops: inlining makes arguments constant, and a separate function has more registers. */
 #ifdef __GNUC__
-#define ESN_SPECIALISED static inline __attribute__((always_inline))
-#define ESN_APART static __attribute__((noinline))
+#define ESN_INLINE static inline __attribute__((always_inline))
+#define ESN_NOINLINE static __attribute__((noinline))
 #define ESN_LIKELY(condition) __builtin_expect(condition, 1)
 #else
-#define ESN_SPECIALISED static inline
-#define ESN_APART static
+#define ESN_INLINE static inline
+#define ESN_NOINLINE static
 #define ESN_LIKELY(condition) (condition)
 #endif
 
@@ -38,24 +38,33 @@ static inline int32_t esn_abs(int32_t x)
     return x < 0 ? -x : x;
 }
 
-static inline int32_t esn_within(int32_t x, int32_t limit)
+static inline int32_t esn_clip(int32_t x, int32_t limit)
 {
-    /* Nearly all pass one test, whose round bound fits inside an instruction. */
-    const uint32_t round = ((uint32_t)limit + 1) / 128 * 127;
-    if (ESN_LIKELY((uint32_t)x + round <= 2 * round))
+    /* Nearly all values pass this one test, whose bound fits in an instruction's immediate. */
+    const uint32_t bound = ((uint32_t)limit + 1) / 128 * 127;
+    if (ESN_LIKELY((uint32_t)x + bound <= 2 * bound))
         return x;
     return x > limit ? limit : x < -limit ? -limit : x;
 }
 
-static inline int32_t esn_wide_within(int64_t x, int32_t limit)
+static inline int32_t esn_clip_wide(int64_t x, int32_t limit)
 {
     return x > limit ? limit : x < -limit ? -limit : (int32_t)x;
 }
 
 /* NaN becomes the lower limit. */
-static inline float esn_float_within(float x, float limit)
+static inline float esn_clip_float(float x, float limit)
 {
     return x > limit ? limit : x >= -limit ? x : -limit;
+}
+
+/* (float)x. On a Cortex-M0, the cast would link 4 KiB of double arithmetic. */
+static inline float esn_to_float(int64_t x)
+{
+    float scale = 1;
+    for (; x != (int32_t)x; scale *= 2)
+        x = x >> 1 | (x & 1); /* keeps a dropped bit, so that the rounding is the cast's */
+    return (float)(int32_t)x * scale;
 }
 
 static inline int32_t esn_rounded(int32_t x, int bits)
@@ -76,10 +85,10 @@ static inline int64_t esn_scaled(int32_t x, int32_t factor)
 /* The state has 16 bits and the leak is at most 1, so 32 bits hold their product. */
 static inline int32_t esn_integrate(int32_t state, int32_t leak, int32_t drive, int32_t limit)
 {
-    return esn_within(esn_rounded(state * leak, ESN_FACTOR_BITS) + drive, limit);
+    return esn_clip(esn_rounded(state * leak, ESN_FACTOR_BITS) + drive, limit);
 }
 
-/* A mean that is plain until it holds `horizon` scores, and exponential from then on. */
+/* A running mean: arithmetic until it holds `horizon` scores, and exponential from then on. */
 static inline void esn_smooth(const int32_t *scores, int32_t *mean, int count, int32_t age,
                               int32_t horizon)
 {

@@ -1,0 +1,84 @@
+/* What the core's files offer one another. A file calls only those that are listed above it. */
+#ifndef ESN_CORE_H
+#define ESN_CORE_H
+
+#include "esn_fixed.h"
+#include "esn_head.h"
+
+/* esn_state.c */
+void esn_reset(esn_context *ctx); /* as esn_open, with the options that it has */
+int esn_groups_with_examples(const esn_context *ctx);
+
+/* esn_spectrum.c, esn_features.c and esn_framer.c */
+typedef struct {
+    float re, im;
+} esn_complex;
+void esn_spectrum(const esn_context *ctx, int channel, float level, esn_complex *bins);
+void esn_extract_features(esn_context *ctx, float *features);
+bool esn_framer_add(esn_context *ctx, const float *sample); /* whether a frame is ready */
+bool esn_framer_pad(esn_context *ctx);                      /* the same, at a recording's end */
+const float *esn_next_frame(esn_context *ctx);
+
+/* esn_matrix.c. The last two write `width` sums. */
+int esn_find_spikes(const int8_t *spikes, int count, uint16_t *events);
+void esn_sum_rows(const int8_t *matrix, int width, const uint16_t *rows, int count, int32_t *sums);
+void esn_multiply(const int8_t *matrix, int width, const int16_t *factors, int count,
+                  int32_t *sums);
+
+/* esn_network.c. The live stream and replays each have their own neuron state. */
+typedef enum { ESN_LIVE, ESN_REPLAY } esn_neuron_state;
+void esn_forward(esn_context *ctx, esn_neuron_state state); /* from ctx->frames to ctx->scores */
+void esn_reset_state(esn_context *ctx, esn_neuron_state state);
+
+/* esn_tess.c, esn_sgd.c and esn_replay.c */
+void esn_accumulate_update(esn_context *ctx, int row, int age);
+void esn_apply_updates(esn_context *ctx, int frames, int32_t part, int32_t whole);
+void esn_rehearse(esn_context *ctx, int32_t most);
+
+/* esn_examples.c */
+#define ESN_NEWEST 0 /* the example that a loss with `stores_newest` overwrites */
+void esn_add_to_history(esn_context *ctx);
+void esn_label_newest(esn_context *ctx, int label);
+void esn_examples_end_recording(esn_context *ctx, int last_label);
+void esn_close_segment(esn_context *ctx, esn_segment *segment);
+void esn_label_history(esn_context *ctx, int label, uint32_t begins, uint32_t ends);
+
+/* esn_decoder.c. The last two say whether there is a decision. */
+void esn_decoder_reset(esn_context *ctx);
+bool esn_decode(esn_context *ctx, esn_decision *decision);
+bool esn_decode_recording(esn_context *ctx, esn_decision *decision);
+
+/* esn_drift.c */
+void esn_drift_add(esn_context *ctx, const float *frame);
+void esn_drift_restart(esn_context *ctx);
+void esn_drift_review(esn_context *ctx);
+
+static inline int64_t esn_recording_frames(const esn_context *ctx)
+{
+    return ctx->stream.clock - ctx->stream.recording_start;
+}
+
+static inline bool esn_is_learning(const esn_context *ctx, const esn_synapses *synapses)
+{
+    return synapses->weights && synapses->learning_rates[ctx->options.learn].factor;
+}
+
+static inline int32_t esn_example_bytes(const esn_model *model)
+{
+    return model->rehearsal.rows * model->width;
+}
+
+/* A linear congruential generator, whose state is saved with what was learned. */
+static inline uint32_t esn_random_bits(esn_context *ctx)
+{
+    esn_counters *counters = ctx->counters;
+    counters->random = (uint32_t)counters->random * UINT32_C(1664525) + UINT32_C(1013904223);
+    return (uint32_t)counters->random;
+}
+
+static inline int32_t esn_random_below(esn_context *ctx, int32_t count)
+{
+    return (int32_t)((uint64_t)esn_random_bits(ctx) * (uint32_t)count >> 32);
+}
+
+#endif

@@ -1,0 +1,163 @@
+/* A model's constants, and the context that holds its RAM. An exported model fills in both. */
+#ifndef ESN_TYPES_H
+#define ESN_TYPES_H
+
+#include "edgesnn.h"
+
+typedef struct esn_head esn_head;
+
+/* A learning rate, and the shifts from an update's sums to weights and to biases. 0 is frozen. */
+typedef struct {
+    int32_t factor, weight_shift, bias_shift;
+} esn_learning_rate;
+
+/* Weights, and the update that is applied at the end of the block: dW = pre post'. */
+typedef struct {
+    int32_t fan_in, width, weight_shift;
+    const int8_t *pretrained_weights;
+    const int32_t *pretrained_bias;
+    const int16_t *centre;                   /* [fan_in], subtracted from the input in an update */
+    const esn_learning_rate *learning_rates; /* by esn_learn */
+    int8_t *weights;      /* [fan_in][width]; NULL if they never learn, and stay in flash */
+    int32_t *bias;        /* [width] */
+    int16_t *pre;         /* [fan_in + 1][products]; the last input is the bias's constant one */
+    int16_t *post;        /* [width][products] */
+    int32_t *mean_scores; /* [capacity], whose error these synapses learn from */
+} esn_synapses;
+
+typedef struct {
+    esn_synapses synapses;
+    int32_t inputs; /* rows of the weights beyond these are recurrent */
+    bool resets_to_zero;
+    const int16_t *leak, *threshold;
+    const int16_t *current_leak; /* NULL without a synaptic current */
+    const int8_t *b_matrix;      /* [capacity][width] */
+    int16_t *membrane, *current; /* [live, replay][width] */
+    int8_t *last_spikes;         /* [live, replay][width]: o[t] */
+    int8_t *spikes;              /* [width]: o[t-1], in a recurrent layer */
+    int16_t *potentials;         /* [width]: u[t], before the reset */
+    int16_t *pre_trace, *post_trace;
+} esn_layer;
+
+typedef struct {
+    bool windowed;                        /* if not, a sample's values are its features */
+    bool level, power, correlation, lead; /* which features a window has, besides its bands */
+    int32_t window, hop, bands, features;
+    int32_t stacked; /* windows whose features make one frame */
+    const float *signal_mean, *taper, *floor;
+    const float *twiddles;     /* [window][2]: exp(-2 pi i n / window) */
+    const int32_t *band_bins;  /* [bands][2]: the first bin, and the one after the last */
+    const float *band_shares;  /* of those bins, band after band */
+    const float *mean, *scale; /* [stacked * features] */
+    const float *projection;   /* [stacked * features][width], or NULL */
+} esn_front_end;
+
+typedef struct {
+    bool continuous; /* a decision at every frame, as opposed to one a recording */
+    int32_t decay, bound, horizon, typical_frames, longest_frames;
+    float frozen_confidence[2], adapted_confidence[2]; /* Platt scaling: slope and intercept */
+    const float *mean, *spread;                        /* [targets] */
+} esn_decoding;
+
+typedef struct {
+    int32_t block, lambda_pre, lambda_post, alpha_pre, alpha_post, gain, smoothing, error_limit;
+} esn_rule;
+
+typedef struct {
+    int32_t groups;            /* of examples: one a class, or one for all real-valued targets */
+    int32_t examples, anchors; /* in a group */
+    int32_t rows;              /* frames that an example stores */
+    int32_t span, longest;     /* frames that it usually covers, and at most */
+    int32_t settle, spacing;   /* frames from a segment's start to an example, and to the next */
+    int32_t history, look_back, recent_examples;
+    int32_t steps, warm_up; /* of one replay */
+    int32_t replays, replays_per_block, anchor_share, noise_length;
+    const int8_t *anchor_frames;   /* [groups][anchors][rows][width] */
+    const int32_t *anchor_targets; /* [groups][anchors][targets] */
+    const int16_t *noise, *jitter;
+} esn_rehearsal;
+
+typedef struct {
+    uint32_t offset, size; /* in the arena */
+} esn_region;
+
+typedef struct {
+    uint8_t checksum[32];
+    const esn_head *head;
+    const char *const *names; /* [outputs] */
+    int32_t channels, width, layers;
+    int32_t outputs, capacity; /* without and with the spare classes */
+    int32_t targets;           /* real values in a label */
+    float rate_hz;
+    esn_front_end front_end;
+    esn_decoding decoding;
+    esn_rule rule;
+    esn_rehearsal rehearsal;
+    uint32_t sample_type, request_bytes, reply_bytes, decision_bytes; /* of the wire protocol */
+    uint32_t arena_bytes, state_bytes, filled_offset; /* the offset is in the raw state */
+    const esn_region *saved;                          /* the raw state, in order */
+} esn_model;
+
+/* The start of the raw state, byte for byte. */
+typedef struct {
+    int64_t pending_replays, replayed, random;
+    uint32_t classes, reserved;
+} esn_counters;
+
+/* Consecutive frames with one label. */
+typedef struct {
+    int label; /* negative while there is no segment */
+    int64_t first, last;
+    int64_t earliest; /* the first frame that no earlier segment covers */
+} esn_segment;
+
+typedef struct {
+    int64_t clock, recording_start; /* in frames */
+    esn_segment live, late;         /* of labels that come with their frames, and after them */
+    uint32_t samples, gaps;
+    int32_t in_window, until_valid; /* samples; the second until no frame depends on a gap */
+    int pending_label;              /* the latest since the last frame */
+    bool last_frame_is_valid, drift_saw_last_frame;
+} esn_stream;
+
+struct esn_context {
+    const esn_model *model;
+    esn_options options;
+    esn_stream stream;
+    esn_layer *layers;
+    esn_synapses readout;
+    esn_synapses direct; /* from the frame to the scores; its fan_in is 0 without such a path */
+
+    uint8_t *arena; /* holds every buffer below, and those of the layers */
+    esn_counters *counters;
+    uint8_t *added_names; /* [capacity - outputs][ESN_NAME_BYTES] */
+
+    float *window;            /* [window][channels] */
+    float *stacked_features;  /* [stacked][features] */
+    float *last_valid;        /* [channels] */
+    float *front_end_scratch; /* overlaps the network's scratch */
+
+    int8_t *frames;          /* [width]: the network's input */
+    uint16_t *events;        /* scratch: which inputs spiked, or the factors of a product */
+    int32_t *sums, *scores;  /* scratch: one row of a product, and [capacity] */
+    int32_t *largest_inputs; /* scratch, [2 * block] */
+
+    int32_t *evidence; /* [capacity], in a continuous model */
+    int64_t *total;    /* [capacity], in any other: the sum of the recording's scores */
+    int32_t *recent;   /* [typical_frames][capacity]: a ring of scores */
+    float *values;     /* [targets], of the latest decision */
+
+    float *offset, *drift_base, *drift_total; /* [width] */
+    float *drift_votes, *drift_progress;      /* [capacity], and [2] */
+
+    int8_t *examples;          /* [groups][examples][rows][width] */
+    int32_t *example_targets;  /* [groups][examples][targets] */
+    int32_t *filled, *seen;    /* [groups]: examples stored, and examples offered */
+    int8_t *history;           /* [history][width]: a ring of frames */
+    uint32_t *timestamps;      /* [history]: 2 * samples so far, + 1 at a recording's start */
+    uint32_t *recent_examples; /* [recent_examples][2]: where each came from */
+    int32_t *pending_targets, *segment_targets, *replay_targets;
+    int16_t *replay_noise;
+};
+
+#endif
