@@ -14,6 +14,7 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.link import raw_state
 from edgesnn.model.bundle import Bundle
 from edgesnn.runtime import Decisions, Runtime
+from edgesnn.runtime.heads import head_for
 from edgesnn.wire import payloads, runs
 from edgesnn.wire.packets import OVERHEAD, Kind
 from edgesnn.wire.payloads import U16, U32, Identity, Refusal
@@ -43,8 +44,8 @@ class RequestHandler:
         self._model = model = bundle.model
         self._state_bytes = raw_state.size(model)
         self._slots = Slots(flash, bytes.fromhex(bundle.checksum), self._state_bytes)
-        self._record = payloads.decision_record(model.outputs)
-        self._targets = model.outputs.capacity if model.outputs.regression else 0
+        head = head_for(model)
+        self._record, self._targets = head.wire_record(), head.loss.targets
         widest = max(4 * model.signal.channels, model.front_end.width) + 4 * self._targets
         self.request_bytes = max(_REQUEST_BYTES, OVERHEAD + 5 + widest)  # sample type, run header
         self._max_reply = max(_REPLY_BYTES - OVERHEAD, 2 * self._record.itemsize)
@@ -95,7 +96,7 @@ class RequestHandler:
             hop=model.front_end.hop,
             capacity=model.outputs.capacity,
             sample_type=runs.sample_type(model.signal.dtype),
-            regression=model.outputs.regression,
+            has_targets=bool(self._targets),
             look_back_frames=min(model.look_back_frames, 0xFFFF),
             rate_hz=model.signal.rate_hz or 0,
             state_bytes=self._state_bytes,

@@ -19,7 +19,7 @@ from edgesnn.model import (
     Signal,
     square_waves,
 )
-from edgesnn.model.model import RULES
+from edgesnn.runtime.learning.rules import RULES
 from edgesnn.streams import Recording, Recordings
 
 NAMES = ("rest", "walk", "run", "jump", "swim")
@@ -180,7 +180,7 @@ def _rehearsal(signal, front_end, outputs, span):
         return np.rint(frames / FRAME_STEP).astype(np.int8)
 
     options = {"channels": signal.channels, "seed": 99}
-    if outputs.regression:
+    if outputs.task == "regress":
         x, y = regression_stream(targets=len(outputs.names), **options)
         streams, targets = [x], ((y[-count * rows :][rows - 1 :: rows] - 10) / 2)[None]
     else:

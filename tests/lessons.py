@@ -17,14 +17,14 @@ def assert_same_decisions(found, wanted, rtol=1e-5, atol=1e-6):
 def lesson_in_frames(learner):
     """Runs of labels, with pauses. One run has extreme frames, to test saturation."""
     model, rng, decisions = learner.model, np.random.default_rng(0), []
-    if not model.outputs.regression:
+    if model.outputs.task != "regress":
         learner.add_class("new")
     for number, length in enumerate([30, 3, 17, 1, 45, 9, 26, 14]):
         spread = 300 if number == 4 else 20
         frames = rng.normal(0, spread, (length, model.front_end.width))
         labels = np.full(length, number % len(learner.names))
         labels[5:8] = -1
-        if model.outputs.regression:
+        if model.outputs.task == "regress":
             labels = rng.normal(10, spread / 10, (length, model.outputs.capacity))
             labels[::3], labels[::4, 0] = np.nan, np.nan
         frames = frames.clip(-128, 127).astype(np.int8)
@@ -39,7 +39,7 @@ def lesson_in_samples(learner):
     """With gaps, a recording shorter than a window, sparse and late labels, and drift."""
     model = learner.model
     channels, hop = model.signal.channels, model.front_end.hop
-    if model.outputs.regression:
+    if model.outputs.task == "regress":
         x, y = regression_stream(channels=channels)
         y[np.arange(len(y)) % 7 > 0] = np.nan
     else:
@@ -53,7 +53,7 @@ def lesson_in_samples(learner):
     for start, stop in [(0, 100), (100, 103), (103, 191), (191, 246)]:
         decisions += [learner.process(x[start:stop], y[start:stop]), learner.end_recording()]
     decisions += [learner.process(x[246:255], y[246:255]), learner.process(x[255:])]
-    if not model.outputs.regression:
+    if model.outputs.task != "regress":
         learner.process(x[:9], 0)
         for label, begins, ends in [(1, 80, 30), (0, 30, 19), (2, 14, 0)]:  # all corrections
             learner.label_past(

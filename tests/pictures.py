@@ -21,7 +21,7 @@ from edgesnn.model import (
     Rehearsal,
     Signal,
 )
-from edgesnn.model.model import RULES
+from edgesnn.runtime.learning.rules import RULES
 
 GRID, COLOURS, CLASSES, STEPS = (8, 10), 2, 3, 4
 _SAME = {"kernel": (3, 3), "padding": (1, 1)}

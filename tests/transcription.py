@@ -83,7 +83,11 @@ def tess(model, frames, targets, *, centred=False):
     edgesnn's departures from the paper: centred inputs, a gain on B o, smoothed scores, and a
     limit on the error.
     """
-    rule, softmax, outputs = model.learning, not model.outputs.regression, len(model.outputs.names)
+    rule, softmax, outputs = (
+        model.learning,
+        model.outputs.task != "regress",
+        len(model.outputs.names),
+    )
     gain, *departures = (rule.gain, rule.smoothing, 2) if centred else (1, 1, np.inf)
     layers = [Neurons(layer, centred) for layer in model.network.layers]
     last = model.network.readout

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.budget.buffers import FORMATS, Buffer
-from edgesnn.budget.plan import plan
 from edgesnn.model import FrontEnd, Layer, Model
+from edgesnn.runtime.engines.number_formats import FORMATS
+from edgesnn.runtime.memory.buffers import Buffer
+from edgesnn.runtime.memory.plan import plan
 
 Sizes = dict[str, tuple[int, int]]  # by role: bytes for inference alone, and with learning
 

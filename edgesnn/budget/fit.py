@@ -10,8 +10,8 @@ from itertools import accumulate
 from edgesnn.budget import firmware
 from edgesnn.budget.boards import ON_CHIP_ERASES, Board
 from edgesnn.budget.firmware import Sizes
-from edgesnn.budget.plan import plan
 from edgesnn.model import Model
+from edgesnn.runtime.memory.plan import plan
 
 SLOTS = 2  # saves take turns, so that a power cut leaves one whole
 _DAY_S = 24 * 60 * 60

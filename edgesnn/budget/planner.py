@@ -10,6 +10,7 @@ from edgesnn.budget.boards import BOARDS, KIB, Board
 from edgesnn.budget.fit import Fit, fit_report
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
+from edgesnn.runtime.heads import loss_for
 
 _FEW_SLOTS = 4  # below this many examples a class, freezing a layer comes first
 
@@ -76,7 +77,7 @@ def _fits(model: Model, board: Board, precision: str) -> bool:
 
 def _losses(model: Model, fitted: Model, board: Board) -> tuple[str, ...]:
     had, has = model.rehearsal.slots, fitted.rehearsal.slots
-    each = "" if model.outputs.regression else " a class"
+    each = " a class" * (loss_for(model.outputs).groups > 1)
     losses = [f"rehearsal keeps {has} of {had} examples{each}"] if has < had else []
     frozen = set(fitted.learning.frozen_layers) - set(model.learning.frozen_layers)
     losses += [f"layer {index} no longer learns" for index in sorted(frozen)]

@@ -147,6 +147,7 @@ def _import(path: Path, dt: float | None, given: dict[str, Any]) -> tuple[Model,
             "Sinabs, and for Norse or SpikingJelly the dt that it was exported with."
         )
     from edgesnn.export.nir import ImportOptions, import_nir
+    from edgesnn.runtime.heads import head_for
 
     reading, samples = options.take_reading(given), given.pop("samples")
     del given["sensor"]
@@ -160,7 +161,7 @@ def _import(path: Path, dt: float | None, given: dict[str, Any]) -> tuple[Model,
         "sensor": model.signal.sensor,
         "largest_input": imported.largest_input,
         "outputs": model.outputs.names,
-        "regression": model.outputs.regression,
+        **head_for(model).describe(),
         "latency": model.decoding.latency,
         "time_unit": model.signal.time_unit,
         "has_samples": bool(samples),

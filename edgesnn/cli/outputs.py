@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 STANDARD_OUTPUT = Path("-")
 
 
-def spare_inputs(
+def refuse_overwrite(
     outputs: list[Path | None], state: Path | None, model: Path, stream: str, reading: ReadOptions
 ) -> None:
     """Refuses, before any work is done, an output that would destroy a file or has no folder."""

@@ -93,7 +93,7 @@ class Progress(StatusLine, Watcher):
             facts.append(f"now {latest.label} ({latest.confidence:.0%} sure)")
         elif latest:
             facts.append("now " + ", ".join(f"{value:.4g}" for value in latest.values))
-        if (accuracy := playback.scorer.accuracy) is not None:
+        if (accuracy := playback.scorer.summary().get("accuracy")) is not None:
             facts.append(f"accuracy {accuracy:.1%}")
         if samples and playback.busy_s:
             speed = samples / playback.busy_s

@@ -16,7 +16,7 @@ from edgesnn.cli.outputs import (
     on_terminal,
     predictions,
     recorder_for,
-    spare_inputs,
+    refuse_overwrite,
 )
 from edgesnn.cli.process import tune_for_streaming
 
@@ -82,7 +82,7 @@ def adapt(
             else open_learning_job(model, stream, reading, **settings)
         )
         runtime, source = stack.enter_context(job)
-        spare_inputs([out, report], settings["state"], model, stream, reading)
+        refuse_overwrite([out, report], settings["state"], model, stream, reading)
         if out is None and source.live and not as_json and not sys.stdout.isatty():
             out = STANDARD_OUTPUT  # another program is waiting for the decisions
         progress = stack.enter_context(Progress(quiet=on_terminal(out)))
@@ -154,7 +154,7 @@ def run(stream: str, model: Path, out: Path, **settings: Any) -> None:
 
     reading = options.take_reading(settings, labels_from="none")
     runtime, source = opening.without_learning(model, stream, reading, settings)
-    spare_inputs([out], settings["state"], model, stream, reading)
+    refuse_overwrite([out], settings["state"], model, stream, reading)
     with predictions(out, runtime) as sink, Progress(quiet=out == STANDARD_OUTPUT) as progress:
         assert sink
         progress.finish(run(runtime, source, sink, [progress]))
@@ -176,7 +176,7 @@ def evaluate(stream: str, model: Path, report: Path | None, as_json: bool, **set
 
     reading = options.take_reading(settings, hindsight=True)
     runtime, source = opening.without_learning(model, stream, reading, settings, report)
-    spare_inputs([report], settings["state"], model, stream, reading)
+    refuse_overwrite([report], settings["state"], model, stream, reading)
     recorder = recorder_for(report)
     with Progress() as progress:
         summary = evaluate(runtime, source, watchers=[progress, *filter(None, [recorder])])

@@ -84,6 +84,8 @@ _recipe = options.together(
 @_recipe
 def train(data: tuple[Path, ...], out: Path, resume: bool, as_json: bool, **settings: Any) -> None:
     """Pretrain a spiking network on labelled recordings."""
+    from edgesnn.runtime.heads import head_for
+
     with training_options.job(out, resume, data) as job:
         recordings, recipe = _read(data, settings)
         trained = training.train(recordings, recipe, progress=job.speaks, resumable=job.resumable)
@@ -97,7 +99,7 @@ def train(data: tuple[Path, ...], out: Path, resume: bool, as_json: bool, **sett
         "sensor": model.signal.sensor,
         "widths": model.network.widths,
         "outputs": model.outputs.names,
-        "regression": model.outputs.regression,
+        **head_for(model).describe(),
         "latency": model.decoding.latency,
         "time_unit": model.signal.time_unit,
         "validation": dataclasses.asdict(validation) if validation else None,

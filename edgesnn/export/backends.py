@@ -12,7 +12,7 @@ from edgesnn import training
 from edgesnn.export.graph import STATE_FORMATS, state_names
 from edgesnn.model import Model, Network
 from edgesnn.runtime import Runtime
-from edgesnn.runtime.views import LIVE
+from edgesnn.runtime.network.records import LIVE
 
 State = dict[tuple[int, str], np.ndarray]  # keyed as by `state_names`
 Backend = Callable[[np.ndarray, State], tuple[np.ndarray, State]]  # frames to scores
@@ -30,7 +30,7 @@ class RuntimeBackend:
         self._runtime = Runtime(model, engine=engine, learn="none")
 
     def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        arena, code = self._runtime.arena, self._runtime.arena.encoding
+        arena, code = self._runtime.arena, self._runtime.arena.format
         views = {key: arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
         for key, view in views.items():
             bits, limit = STATE_FORMATS[key[1]]

@@ -20,7 +20,7 @@ from edgesnn.export.verification import compare, compare_firing
 from edgesnn.model import Model
 from edgesnn.model.bundle import GRAPH, checksum_of, read_bundle, write_bundle
 from edgesnn.runtime import Runtime
-from edgesnn.runtime.state import read_state
+from edgesnn.runtime.state.learned_state import read_state
 
 Source = Model | str | Path
 

@@ -24,7 +24,7 @@ from edgesnn.model.fixed_point import (
     VALUE_LIMIT,
 )
 from edgesnn.model.geometry import Size
-from edgesnn.runtime.encoding import weight_shift
+from edgesnn.runtime.engines.number_formats import weight_shift
 
 Planes = tuple[int, int, int]  # channels, rows, columns
 

@@ -16,11 +16,11 @@ from edgesnn.model.fixed_point import (
     INPUT_BITS,
     MOST_WEIGHT_BITS,
 )
-from edgesnn.runtime.encoding import Integers
+from edgesnn.runtime.engines.number_formats import Int8
 
 _HEADROOM = 1.2  # for weights to grow in learning
 _TINY = 1e-9
-_CODE = Integers()
+_INT8 = Int8()
 # A channel's membrane should move within this range, which int16 holds with precision to spare.
 _MIN_RANGE, _MAX_RANGE = 0.25, 16
 # Each channel's largest weight should reach this share of the layer's. A dense neuron matters less.
@@ -91,16 +91,16 @@ def _quantized(owner: str, part: Layer | Readout) -> Layer | Readout:
             f"{owner} cannot be held in int8: with weights up to {largest:.3g} and "
             f"{len(part.input_mean):,} inputs, its sums could overflow."
         )
-    changes = {name: _CODE.encode(matrix, bits, np.int8, 127) for name, matrix in matrices.items()}
-    changes["bias"] = _CODE.decode(_CODE.bias(part.bias), BIAS_BITS)
+    changes = {name: _INT8.encode(matrix, bits, np.int8, 127) for name, matrix in matrices.items()}
+    changes["bias"] = _INT8.decode(_INT8.encode_bias(part.bias), BIAS_BITS)
     if isinstance(part, Layer):
         for name, level in _levels(part).items():
             # A neuron whose threshold is below zero, however little, fires at rest.
-            steps = _CODE.value(level)
-            changes[name] = _CODE.decode(np.where(level < 0, steps.clip(None, -1), steps))
+            steps = _INT8.encode_value(level)
+            changes[name] = _INT8.decode(np.where(level < 0, steps.clip(None, -1), steps))
         for name in ("leak", "current_leak"):
             if (leak := getattr(part, name)) is not None:
-                changes[name] = _CODE.decode(_CODE.factor(leak), FACTOR_BITS)
+                changes[name] = _INT8.decode(_INT8.encode_factor(leak), FACTOR_BITS)
     return replace(part, weight_bits=bits, **changes)
 
 

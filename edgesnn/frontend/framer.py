@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,11 +13,10 @@ from edgesnn.frontend.features import extract_features
 from edgesnn.model import FRAME_LIMIT, FeatureConfig, FrontEnd, Signal
 
 LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
-_LOWEST, _HIGHEST = np.array(-FRAME_LIMIT, np.float32), np.array(FRAME_LIMIT, np.float32)
-
-# Freeing one large block makes glibc keep smaller ones for reuse. Otherwise each chunk's temporary
-# arrays are faulted in afresh, which doubles a front end's time. The block is never written to.
-bytes(2**24)
+_LARGEST_ENERGY = np.float32(LARGEST_SAMPLE**2)
+_ALL_VALID = np.broadcast_to(True, 2**31 - 1)  # a view of one byte
+_FLOAT = np.dtype(np.float32)
+_LIMIT, _NO_LIMIT = np.float32(FRAME_LIMIT), np.float32(np.inf)
 
 
 class Frames(NamedTuple):
@@ -27,7 +26,7 @@ class Frames(NamedTuple):
 
 
 class Framer:
-    """Samples to features. Gaps hold the channel's last good value, and are counted."""
+    """Samples to features. Gaps hold the channel's last valid value, and are counted."""
 
     def __init__(
         self,
@@ -59,16 +58,19 @@ class Framer:
     def process(self, samples: np.ndarray) -> Frames:
         """`samples` is [time, channels] float32, and not empty."""
         first = self.samples
-        samples, gaps = self._bridge_gaps(samples)
+        gaps = None
+        if not np.vdot(samples, samples) <= _LARGEST_ENERGY:  # quick, and false for NaN too
+            samples, gaps = self._fill_gaps(samples)
+        self._last_valid[:] = samples[-1]
         self.samples += len(samples)
         if self._analysis is None:
             values, ends, reach = samples, np.arange(first, self.samples), 1
         else:
-            values, ends = self._analyse(self._analysis, samples)
+            values, ends = self._windowed_features(self._analysis, samples)
             reach = self._analysis.reach
-        if gaps is None:
-            return Frames(values, ends, ends >= self._last_gap + reach)
-        known = np.append(self._last_gap, first + gaps)
+        if gaps is None and first >= self._last_gap + reach:
+            return Frames(values, ends, _ALL_VALID[: len(ends)])
+        known = np.append(self._last_gap, [] if gaps is None else first + gaps)
         self._last_gap = known[-1]
         return Frames(
             values, ends, ends >= known[np.searchsorted(known, ends, "right") - 1] + reach
@@ -80,23 +82,19 @@ class Framer:
         if self._analysis and self._waiting_samples and not self._framed:
             last = self._waiting[self._waiting_samples - 1]
             padding = np.tile(last, (self._analysis.window - self._waiting_samples, 1))
-            values, _ = self._analyse(self._analysis, padding)
+            values, _ = self._windowed_features(self._analysis, padding)
             frames = Frames(values, np.array([self.samples - 1]), np.array([self._last_gap < 0]))
         self._waiting_samples, self._framed, self._last_gap = 0, False, -np.inf
         return frames
 
-    def _bridge_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        gaps = None
-        # The comparison is false for NaN too.
-        if may_have_gap(samples) and not (good := np.abs(samples) <= LARGEST_SAMPLE).all():
-            gaps = np.flatnonzero(~good.all(1))
-            self.gaps += len(gaps)
-            latest_good = np.maximum.accumulate(good * np.arange(1, len(samples) + 1)[:, None])
-            samples = np.take_along_axis(np.vstack([self._last_valid, samples]), latest_good, 0)
-        self._last_valid[:] = samples[-1]
-        return samples, gaps
+    def _fill_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        valid = np.abs(samples) <= LARGEST_SAMPLE
+        gaps = np.flatnonzero(~valid.all(1))
+        self.gaps += len(gaps)
+        latest_valid = np.maximum.accumulate(valid * np.arange(1, len(samples) + 1)[:, None])
+        return np.take_along_axis(np.vstack([self._last_valid, samples]), latest_valid, 0), gaps
 
-    def _analyse(
+    def _windowed_features(
         self, analysis: FeatureConfig, samples: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         samples = np.concatenate([self._waiting[: self._waiting_samples], samples])
@@ -116,9 +114,22 @@ class Framer:
         return stacked, ends + self.samples - len(samples)
 
 
-def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
+def standardised(features: Any, mean: Any, scale: Any, limit: Any) -> Any:
+    """Of arrays or of single numbers, so that the runtime can compile it."""
+    return np.minimum(np.maximum((features - mean) * scale, -limit), limit)
+
+
+def _standardise(features: Any, mean: Any, scale: Any, limit: Any, out: np.ndarray) -> None:
+    out[...] = standardised(features, mean, scale, limit)
+
+
+def to_frames(
+    front_end: FrontEnd, features: np.ndarray, standardise: Callable[..., None] = _standardise
+) -> np.ndarray:
     """[time, features] to [time, width]: the network's input, but for an encoder."""
-    frames = (features - front_end.mean) * front_end.scale
+    frames, is_last = np.empty(features.shape, _FLOAT), front_end.projection is None
+    limit = _LIMIT if is_last and front_end.clips else _NO_LIMIT
+    standardise(features, front_end.mean, front_end.scale, limit, frames)
     if front_end.projection is not None:
         frames = frames @ front_end.projection
     if not front_end.clips and (largest := np.abs(frames).max(initial=0)) > FRAME_LIMIT:
@@ -130,14 +141,5 @@ def to_frames(front_end: FrontEnd, features: np.ndarray) -> np.ndarray:
         by_plane = frames.reshape(
             len(frames), front_end.planes, front_end.width // front_end.planes
         )
-        frames = by_plane.swapaxes(1, 2).reshape(frames.shape)
-    return clipped(frames, frames)
-
-
-def clipped(frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    return np.minimum(np.maximum(frames, _LOWEST, out=out), _HIGHEST, out=out)
-
-
-def may_have_gap(samples: np.ndarray) -> bool:
-    """A quick test, which huge samples fail too."""
-    return not float(np.vdot(samples, samples)) <= LARGEST_SAMPLE**2
+        return np.ascontiguousarray(by_plane.swapaxes(1, 2).reshape(frames.shape))
+    return frames if is_last else np.minimum(np.maximum(frames, -_LIMIT), _LIMIT)

@@ -15,7 +15,7 @@ from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
-from edgesnn.runtime.drift import can_drift
+from edgesnn.runtime.learning.drift import can_drift
 from edgesnn.storage import locked, undo_path, write_atomically
 from edgesnn.streams import Stream
 
@@ -75,10 +75,10 @@ def adapt(
 
 
 def _waiting_for(runtime: Decider) -> list[str]:
-    """The classes that have neither anchors nor examples, which holds up every replay."""
+    """The classes that have neither anchors nor examples, without which nothing is replayed."""
     model = runtime.model
     waits = runtime.rule == "rehearsal" and not model.rehearsal.anchors.size
-    if not waits or model.outputs.regression or not isinstance(runtime, Runtime):
+    if not waits or runtime.head.loss.targets or not isinstance(runtime, Runtime):
         return []
     filled = runtime.arena["filled"]
     return [name for name, count in zip(model.outputs.names, filled, strict=False) if not count]

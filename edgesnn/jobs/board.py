@@ -10,7 +10,7 @@ from typing import Any
 from edgesnn.jobs.opening import open_for
 from edgesnn.link.board import RemoteRuntime, connect
 from edgesnn.model.bundle import read_bundle
-from edgesnn.runtime.state import read_state, require_state_file
+from edgesnn.runtime.state.learned_state import read_state, require_state_file
 from edgesnn.storage import locked, undo_path, write_atomically
 from edgesnn.streams import ReadOptions, Stream
 
@@ -37,8 +37,7 @@ def open_board_job(
 
 
 def describe(board: RemoteRuntime) -> dict[str, Any]:
-    identity = board.identity
-    groups = ("all",) if identity.regression else board.names
+    identity, groups = board.identity, board.head.loss.group_names(board.names)
     return {
         "port": board.port.name,
         "checksum": board.checksum,

@@ -54,8 +54,7 @@ def calibrate(
 ) -> dict[str, Any]:
     """Time is kept by the stream's samples. `seconds` is the length of a take that teaches."""
     model, rate = runtime.model, stream.rate_hz
-    if model.outputs.regression:
-        raise EdgeSNNError("Calibration shows classes. Teach a regression with `edgesnn adapt`.")
+    runtime.head.loss.require_classes("Calibration")
     if model.is_image:
         raise EdgeSNNError("Calibration records over time. Teach pictures with `edgesnn adapt`.")
     if rate is None:
@@ -66,9 +65,9 @@ def calibrate(
     names = before.names
     labels = [class_index(name, names) for name in [*(classes or names), *new_classes]]
     takes = _schedule(model, list(dict.fromkeys(labels)), rate, seconds)
-    recorded = _record(takes, _Tape(stream), rate, pause, names, prompt)
+    recorded = _record(takes, _SampleReader(stream), rate, pause, names, prompt)
     if not model.continuous:
-        recorded = [_liveliest(samples, _typical(model)) for samples in recorded]
+        recorded = [_most_active(samples, _typical_length(model)) for samples in recorded]
 
     def replay(purpose: str) -> Stream:
         chunks = (
@@ -103,7 +102,7 @@ def calibrate(
 def _schedule(model: Model, labels: list[int], rate: float, seconds: float | None) -> list[_Take]:
     """Rounds that teach, then rounds that check, so the check sees each class afresh."""
     if model.decoding.latency is None:
-        length = seconds * rate if seconds else _typical(model) + 1.5 * rate  # time to react
+        length = seconds * rate if seconds else _typical_length(model) + 1.5 * rate  # time to react
         rounds = [(purpose, length) for purpose, n in _REPETITIONS.items() for _ in range(n)]
     else:
         latency = model.decoding.latency * model.signal.samples_per_unit
@@ -116,7 +115,7 @@ def _schedule(model: Model, labels: list[int], rate: float, seconds: float | Non
 
 def _record(
     takes: list[_Take],
-    tape: _Tape,
+    reader: _SampleReader,
     rate: float,
     pause: float,
     names: Sequence[str],
@@ -130,14 +129,14 @@ def _record(
                 seconds = math.ceil(left / rate)
                 prompt(Cue(take.purpose, number, len(takes), names[take.label], recording, seconds))
                 count = max(1, left - round((seconds - 1) * rate))
-                parts += [part for part in tape.read(count) if recording]
+                parts += [part for part in reader.read(count) if recording]
                 left -= count
         recorded.append(np.concatenate(parts))
     prompt(Cue(take.purpose, number, len(takes), names[take.label], False, 0))
     return recorded
 
 
-class _Tape:
+class _SampleReader:
     """Hands out a stream's samples by count."""
 
     def __init__(self, stream: Stream) -> None:
@@ -156,12 +155,12 @@ class _Tape:
             yield part
 
 
-def _typical(model: Model) -> int:
+def _typical_length(model: Model) -> int:
     """Samples in a training recording."""
     return model.front_end.window + (model.decoding.typical_frames - 1) * model.front_end.hop
 
 
-def _liveliest(samples: np.ndarray, length: int) -> np.ndarray:
+def _most_active(samples: np.ndarray, length: int) -> np.ndarray:
     """The stretch that holds the gesture or the word: the one furthest from rest."""
     if len(samples) <= length:
         return samples

@@ -43,7 +43,7 @@ def describe(
         "widths": model.network.widths,
         "layers": list(map(_layer, layers, model.network.receivers)),
         "weights": sum(len(x.input_mean) * len(x.bias) for x in model.network.parts.values()),
-        "regression": model.outputs.regression,
+        **runtime.head.describe(),
         "outputs": runtime.names,
         "spare_classes": model.outputs.capacity - len(runtime.names),
         "latency": model.decoding.latency,
@@ -112,7 +112,7 @@ def _learning_costs(model: Model, steps: int) -> dict[str, Any]:
 def _state(runtime: Runtime) -> dict[str, Any] | None:
     if runtime.state_path is None or not runtime.state_path.exists():
         return None
-    groups = ("all",) if runtime.model.outputs.regression else runtime.names
+    groups = runtime.head.loss.group_names(runtime.names)
     return {
         "path": str(runtime.state_path),
         "examples": dict(zip(groups, runtime.arena["filled"].tolist(), strict=False)),

@@ -6,27 +6,25 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.decider import Decider
-from edgesnn.runtime.inputs import class_index, no_label
+from edgesnn.runtime.inputs import class_index
 from edgesnn.streams import Chunk, Stream
 
 
 class Translator:
     def __init__(self, runtime: Decider, stream: Stream) -> None:
         self._runtime, self._stream = runtime, stream
-        regression = runtime.model.outputs.regression
-        # A live stream may offer classes and never name one, which suits a regression too.
-        named = stream.class_names or stream.target_names
-        if named and regression != bool(stream.target_names):
-            given, wanted = ("classes", "targets") if regression else ("targets", "classes")
+        wanted = "targets" if runtime.head.loss.targets else "classes"
+        given = "targets" if stream.target_names else "classes" if stream.class_names else wanted
+        if given != wanted:
             raise EdgeSNNError(
                 f"{stream.name}: its labels are {given}, but the model has {wanted}. Classes are "
-                "names or integers, and regression targets are floats."
+                "names or integers, and targets are floats."
             )
         self._columns = [self._column(name) for name in stream.target_names]
 
     def labels(self, chunk: Chunk) -> np.ndarray:
         """In the model's terms, with no label where the chunk has none."""
-        none = no_label(self._runtime.model.outputs)
+        none = self._runtime.head.loss.no_label
         labels = np.full((len(chunk.samples), *none.shape), none)
         has_names = self._stream.class_names or self._stream.target_names
         if chunk.labels is None or not len(labels) or not has_names:

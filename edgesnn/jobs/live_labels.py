@@ -61,25 +61,25 @@ class LiveLabels(Watcher):
         for text in lines:
             self._lines += 1
             try:
-                _obey(Line(self._lines, text.decode("utf-8-sig", "replace").strip()), playback)
+                _apply(Line(self._lines, text.decode("utf-8-sig", "replace").strip()), playback)
             except (EdgeSNNError, ReadError) as problem:  # a typo must not stop a device
-                playback.told = None  # the sender meant the earlier label to end
+                playback.live_label = None  # the sender meant the earlier label to end
                 playback.note(f"{self._name}: line {self._lines} is ignored: {problem}")
 
 
-def _obey(line: Line, playback: Playback) -> None:
+def _apply(line: Line, playback: Playback) -> None:
     if len(line.text) > _LONGEST_LINE:
         raise EdgeSNNError(f"It is over {_LONGEST_LINE} characters long.")
     cells, names = line.cells(","), playback.runtime.names
     if not is_data(cells):
         return
-    if playback.runtime.model.outputs.regression:
-        playback.told = _targets(cells, names)
+    if playback.runtime.head.loss.targets:
+        playback.live_label = _targets(cells, names)
         return
     name, *times = cells
     if not times:
         label = None if name == "-" else parse_label(name)
-        playback.told = np.array(class_index(label, names), np.int32) if label else None
+        playback.live_label = np.array(class_index(label, names), np.int32) if label else None
         return
     begins, ends = map(parse_number, [*times, "0"][:2])
     if len(times) > 2 or begins is None or ends is None or not 0 <= ends < begins:

@@ -12,6 +12,7 @@ from edgesnn.jobs.scale import with_checked_scale
 from edgesnn.model import Model
 from edgesnn.model.bundle import Bundle, default_state, read_bundle
 from edgesnn.runtime import Runtime, load
+from edgesnn.runtime.engines.engine import require_numba
 from edgesnn.storage import locked
 from edgesnn.streams import Expected, ReadOptions, Stream, open_stream
 
@@ -44,6 +45,9 @@ def open_job(
     # Without labels, a folder's files may be single gestures or long logs: their length decides.
     unknown = Path(source).is_dir() and not (stream.marks_recordings or stream.has_labels)
     load_options.setdefault("marks_recordings", None if unknown else stream.marks_recordings)
+    if stream.live and load_options.get("engine") == "numba":
+        require_numba()
+        load_options["engine"] = "auto"  # which compiles while the stream runs on NumPy
     samples = stream.length or stream.rough_length
     return load(bundle, expected_samples=samples, **load_options), stream
 

@@ -51,7 +51,7 @@ class Playback:
         self._translator = Translator(runtime, stream) if labelled else None
         self.scorer = Scorer(runtime)
         # In place of the stream's labels: a class from now on, or the next sample's targets.
-        self.told: np.ndarray | None = None
+        self.live_label: np.ndarray | None = None
         self._interrupted: str | None = None
         self._notes: list[str] = []
         self.labelled_samples = np.zeros(runtime.model.outputs.capacity, np.int64)
@@ -115,10 +115,10 @@ class Playback:
         if self._translator is None:
             return None
         labels = self._translator.labels(chunk)
-        if self.told is not None and labels.ndim == 1:
-            labels[:] = self.told
-        elif self.told is not None and len(labels):
-            labels[0], self.told = self.told, None
+        if self.live_label is not None and labels.ndim == 1:
+            labels[:] = self.live_label
+        elif self.live_label is not None and len(labels):
+            labels[0], self.live_label = self.live_label, None
         return labels
 
     def _count(self, labels: np.ndarray) -> None:
@@ -133,8 +133,8 @@ class Playback:
         notes = [*self.stream.notes, *self._notes]
         if runtime.gaps:
             notes.append(
-                f"{runtime.gaps:,} samples held a gap, NaN or infinity. The last good values stood "
-                "in for them, and their labels were not learned from."
+                f"{runtime.gaps:,} samples held a gap, NaN or infinity. The last valid values were "
+                "used in their place, and their labels were not learned from."
             )
         if self._late_labels_cut:
             notes.append(
@@ -144,7 +144,7 @@ class Playback:
         line = {} if isinstance(runtime, Runtime) else runtime.line_faults()
         if any(line.values()):
             notes.append(
-                "Faults on the line were made good. Requests sent again: {requests_resent:,}; "
+                "Recovered from serial errors. Requests sent again: {requests_resent:,}; "
                 "damaged replies: {replies_damaged:,}; times unplugged: {unplugged:,}; restarts "
                 "of the board: {restarts:,}.".format(**line)
             )
@@ -184,7 +184,7 @@ def evaluate(
     playback = Playback(runtime, stream, sink, watchers=watchers)
     summary = _played(playback) if stream.has_labels else {}
     if not playback.labelled_samples.any():
-        option = "--target-columns" if runtime.model.outputs.regression else "--labels"
+        option = runtime.head.loss.option
         raise EdgeSNNError(
             f"{stream.name}: no sample has a label to score. Give some with {option}."
         )

@@ -2,53 +2,48 @@
 
 from __future__ import annotations
 
+import csv
 import functools
+import io
 import re
 from typing import TextIO
 
 import numpy as np
 
-from edgesnn.jobs import csv_columns
 from edgesnn.jobs.decider import Decider
-from edgesnn.runtime import Decisions
-from edgesnn.runtime.decisions import UNSURE_NAME
+from edgesnn.runtime.heads import UNSURE_NAME, Decisions
 
 _FORMULA = re.compile(r"\s*([=@]|[+-].*[(|!])", re.DOTALL)
 
 
 class PredictionWriter:
-    """`sample,time_s,label,confidence`; or, in a regression, a column for each target."""
+    """The sample, its time, and then the head's columns."""
 
     def __init__(self, file: TextIO, runtime: Decider) -> None:
-        self._file, self._rate = file, runtime.model.signal.samples_per_unit
-        regression = runtime.model.outputs.regression
-        answers = map(_cell, runtime.names) if regression else ("label", "confidence")
-        self._write(",".join(["sample", "time_s", *answers]) + "\n")
+        self._file, self._head = file, runtime.head
+        self._rate = runtime.model.signal.samples_per_unit
+        self._write(
+            [",".join(["sample", "time_s", *map(_cell, self._head.columns(runtime.names))])]
+        )
 
     def __call__(self, decisions: Decisions) -> None:
-        if not len(decisions):
-            return
-        columns = csv_columns.whole(decisions.sample)
-        columns += csv_columns.six_decimals(decisions.sample / self._rate)
-        if decisions.values is not None:
-            columns += csv_columns.six_digits(decisions.values)
-        else:
-            assert decisions.label is not None and decisions.confidence is not None
-            columns.append(_labels(decisions.names).take(decisions.label, 0))
-            columns += csv_columns.shares(decisions.confidence)
-        self._write(csv_columns.joined(columns))
+        if len(decisions):
+            samples = map(str, decisions.sample.tolist())
+            times = map(_decimal, np.round(decisions.sample / self._rate, 6).tolist())
+            cells = self._head.cells(decisions, list(map(_cell, (*decisions.names, UNSURE_NAME))))
+            self._write(list(map(",".join, zip(samples, times, *cells, strict=True))))
 
-    def _write(self, lines: str) -> None:
-        self._file.write(lines)
+    def _write(self, lines: list[str]) -> None:
+        self._file.write("\n".join(lines) + "\n")
         self._file.flush()  # whoever reads a live stream's decisions is waiting for them
 
 
-@functools.lru_cache(maxsize=1)
-def _labels(names: tuple[str, ...]) -> np.ndarray:
-    return csv_columns.names([f"{_cell(name)}," for name in (*names, UNSURE_NAME)])
+def _decimal(time: float) -> str:
+    return repr(time) if time >= 1e-4 else np.format_float_positional(time, trim="0")
 
 
+@functools.cache
 def _cell(name: str) -> str:
-    """So that a spreadsheet neither runs it nor splits it."""
-    text = f"'{name}" if _FORMULA.match(name) else name
-    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',"\r\n') else text
+    """Quoted once for all rows, and so that a spreadsheet does not run it as a formula."""
+    csv.writer(line := io.StringIO()).writerow([f"'{name}" if _FORMULA.match(name) else name])
+    return line.getvalue().removesuffix("\r\n")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.runtime.state import read_state, require_state_file
+from edgesnn.runtime.state.learned_state import read_state, require_state_file
 from edgesnn.storage import locked, move, undo_path, write_atomically
 
 

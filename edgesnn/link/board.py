@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.frontend.framer import LARGEST_SAMPLE, to_frames
+from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.link import raw_state
 from edgesnn.link.session import Session
 from edgesnn.model.bundle import Bundle
-from edgesnn.runtime import UNSURE, Decisions, Runtime, inputs
-from edgesnn.runtime.state import State
+from edgesnn.runtime import Decisions, Runtime, inputs
+from edgesnn.runtime.heads import head_for
+from edgesnn.runtime.state.learned_state import State
 from edgesnn.wire import payloads, runs
 from edgesnn.wire.packets import OVERHEAD, Kind
 from edgesnn.wire.payloads import Identity, Statistics
@@ -42,8 +43,9 @@ class RemoteRuntime:
 
     def __init__(self, port: Port, bundle: Bundle) -> None:
         self.port, self.model, self.checksum = port, bundle.model, bundle.checksum
+        self.head = head_for(self.model)
         self._session = Session(port, bundle.checksum)
-        self._record = payloads.decision_record(self.model.outputs)
+        self._record = self.head.wire_record()
         self._max_request = self.identity.request_bytes - OVERHEAD
         self._max_reply = self.identity.reply_bytes - OVERHEAD
         self._marks: bool | None = None
@@ -93,20 +95,15 @@ class RemoteRuntime:
         self._read_names()
 
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
-        x = inputs.as_samples(samples, self.model.signal)
-        y, front_end = self._wire_labels(labels, len(x)), self.model.front_end
-        valid, values = np.abs(x) <= LARGEST_SAMPLE, runs.to_smallest_type(x)
-        if not (front_end.clips or front_end.analysis):  # raises beyond an imported model's range
-            to_frames(front_end, np.where(valid, x, front_end.mean))
+        x = inputs.as_samples(samples, self.model)
+        y, values = self._wire_labels(labels, len(x)), runs.to_smallest_type(x)
         sample_type = bytes([values.itemsize])
         decisions = self._send_runs(Kind.SAMPLES, sample_type, values, y, self.identity.hop)
-        self.gaps += int(np.count_nonzero(~valid.all(1)))
+        self.gaps += int(np.count_nonzero(~(np.abs(x) <= LARGEST_SAMPLE).all(1)))
         return decisions
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
-        if self.model.is_image:
-            raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
-        inputs.check_int8_frames(frames, self.identity.width)
+        inputs.check_int8_frames(frames, self.model)
         return self._send_runs(Kind.FRAMES, b"", frames, self._wire_labels(labels, len(frames)), 1)
 
     def end_recording(self) -> Decisions:
@@ -120,12 +117,11 @@ class RemoteRuntime:
             self._session.change(Kind.LABEL_PAST, payloads.LATE_LABEL.pack(index, begins, ends))
 
     def add_class(self, name: str) -> int:
-        if name.casefold() in map(str.casefold, self.names):
-            return inputs.class_index(name, self.names)
-        inputs.check_new_class(name, self.names, self.model.outputs)
+        if (index := inputs.index_to_add(name, self.names, self.model.outputs)) < len(self.names):
+            return index
         self._session.change(Kind.ADD_CLASS, raw_state.pack_name(name))
         self.names = (*self.names, name)
-        return len(self.names) - 1
+        return index
 
     def consolidate(self) -> None:
         self._send(Kind.CONSOLIDATE)
@@ -213,8 +209,8 @@ class RemoteRuntime:
     def _wire_labels(self, labels: ArrayLike | None, count: int) -> np.ndarray | None:
         if labels is None or self.learn == "none":
             return None
-        checked = inputs.as_labels(labels, count, self.model.outputs, len(self.names))
-        if self.model.outputs.regression:
+        checked = inputs.as_labels(labels, count, self.head.loss, self.names)
+        if self.head.loss.targets:
             # Targets travel in the user's units, and `checked` holds them standardised.
             return np.where(np.isnan(checked), np.nan, np.reshape(labels, checked.shape))
         return checked
@@ -222,8 +218,7 @@ class RemoteRuntime:
     def _decisions(self, reply: bytes) -> Decisions:
         records = np.frombuffer(reply, self._record).copy()
         samples = self.samples - 1 - records["back"].astype(np.int64)
-        if self.model.outputs.regression:
-            return Decisions(samples, self.names, values=records["values"])
-        confidence = records["confidence"]
-        label = np.where(confidence < self.unsure_below, UNSURE, records["label"].astype(np.int32))
-        return Decisions(samples, self.names, label, confidence, records["margin"])
+        arrays = {name: records[name] for name, *_ in self.head.wire_fields()}
+        if "label" in arrays:
+            arrays["label"] = arrays["label"].astype(np.int32)
+        return Decisions(samples, self.names, **arrays).mark_unsure(self.unsure_below)

@@ -10,7 +10,7 @@ import numpy as np
 from edgesnn.budget import Buffer, plan
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Model
-from edgesnn.runtime.state import State
+from edgesnn.runtime.state.learned_state import State
 from edgesnn.wire.payloads import NAME_BYTES
 
 _COUNTERS = ("pending_replays", "replayed", "random")

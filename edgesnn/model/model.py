@@ -9,8 +9,6 @@ from edgesnn.model.network import Network
 from edgesnn.model.sensing import FrontEnd, Signal
 from edgesnn.model.settings import Decoding, Learning, Outputs, Rehearsal
 
-RULES = ("rehearsal", "online", "paper")
-
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -29,21 +27,12 @@ class Model:
         require(len(self.outputs.names) == outputs, "each output has a name")
         for layer in self.network.layers:
             require(len(layer.b_matrix) == self.outputs.capacity, "B has a row for each output")
-        for rule in RULES:
-            steps = self.learning.step_sizes.get(rule, ())
-            require(
-                len(steps) == len(self.network.parts), f"the {rule} rule has a step for each layer"
-            )
+        for rule, sizes in self.learning.step_sizes.items():
+            require(len(sizes) == len(self.network.parts), f"{rule} has a step size for each layer")
         layers = range(len(self.network.layers))
         require(set(self.learning.frozen_layers) <= set(layers), "frozen layers exist")
-        require(self.outputs.regression or not self.network.direct, "classes need no direct path")
-        groups, _, targets = self.rehearsal.anchor_targets.shape
-        expected = (1, outputs) if self.outputs.regression else (outputs, 0)
-        require((groups, targets) == expected, "anchors cover every output")
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
         require(self.look_back_frames >= self.longest_example, "the history holds an example")
-        has_rival = self.outputs.regression or outputs > 1
-        require(has_rival or not self.continuous, "a model with a latency has two classes or more")
         self._check_steps()
 
     def _check_steps(self) -> None:

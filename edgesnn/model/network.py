@@ -88,7 +88,7 @@ class Layer:
         return self.geometry.sites * self.channels
 
     @property
-    def edge(self) -> int:
+    def extra_inputs(self) -> int:
         """What its neurons see besides the input: their own spikes, or a site of padding."""
         return self.input_channels if self.convolution else self.fan_in - len(self.weights)
 

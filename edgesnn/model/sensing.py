@@ -122,6 +122,10 @@ class Encoder:
     def spikes(self) -> bool:
         return self.kind != "direct"
 
+    @property
+    def is_identity(self) -> bool:
+        return self.kind == "direct" and self.steps == 1
+
 
 DIRECT = Encoder()
 
@@ -158,11 +162,6 @@ class FrontEnd:
     @property
     def width(self) -> int:
         return len(self.mean) if self.projection is None else self.projection.shape[1]
-
-    @property
-    def only_standardises(self) -> bool:
-        transforms = self.analysis or self.projection is not None or self.planes > 1
-        return not transforms and self.encoder == DIRECT and self.clips
 
     @property
     def window(self) -> int:

@@ -11,26 +11,29 @@ from edgesnn.model.checks import MAX_FAN_IN, MAX_REPLAY_STEPS, SINCE_2, require,
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
-    """Classes, with a softmax output; or regression targets, with an identity output."""
+    """Classes, or real-valued targets."""
 
     names: tuple[str, ...]
     spare: int = 0  # slots for classes that are added on the device
     mean: np.ndarray | None = None  # [targets]; a target is score * spread + mean
     spread: np.ndarray | None = None  # [targets]
+    head: str | None = field(default=None, metadata=SINCE_2)  # if the outputs do not imply it
 
     def __post_init__(self) -> None:
         require(len(set(self.names)) == len(self.names) > 0, "outputs have distinct names")
         require((self.mean is None) == (self.spread is None), "targets have a mean and a spread")
-        require(self.spare == 0 if self.regression else self.spare >= 0, "only classes are spare")
+        require(self.spare >= 0 if self.mean is None else self.spare == 0, "only classes are spare")
         require_array("the targets' mean", self.mean, len(self.names))
         require_array("the targets' spread", self.spread, len(self.names))
 
     @property
-    def regression(self) -> bool:
-        return self.mean is not None
+    def task(self) -> str:
+        """The name of the model's head."""
+        return self.head or ("classify" if self.mean is None else "regress")
 
     @property
     def capacity(self) -> int:
+        """The number of outputs, with the spare ones."""
         return len(self.names) + self.spare
 
 
@@ -88,14 +91,14 @@ class Learning:
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
-    """The fixed memory of labelled examples, and how it is replayed.
+    """The replay buffer of labelled examples, and how it is replayed.
 
     An example is a few evenly spaced rows of a span of frames, in int8. Each class has slots of
-    its own; a regression has one group of slots. Anchors are examples from pretraining.
+    its own; real-valued targets share one group. Anchors are examples from pretraining.
     """
 
     anchors: np.ndarray  # [groups, anchors, rows, width] int8; there may be none
-    anchor_targets: np.ndarray  # [groups, anchors, regression targets]
+    anchor_targets: np.ndarray  # [groups, anchors, targets]
     slots: int  # examples kept for each group
     history: int  # frames kept, for examples and for labels that come late
     span: int  # frames that an example covers

@@ -31,7 +31,8 @@ def write_report(path: Path, findings: Findings) -> None:
         *(f"<p>{escape(line)}</p>" for line in (facts, *summary["notes"])),
         f'<div class="tiles">{"".join(_tiles(findings))}</div>',
         _learning_curve(findings),
-        _errors(findings) if findings.runtime.model.outputs.regression else _confusion(findings),
+        _errors(findings),
+        _confusion(findings),
         _spikes(findings),
         _thresholds(findings),
         _memory(findings),
@@ -60,24 +61,28 @@ def _tiles(findings: Findings) -> Iterator[str]:
 
 
 def _learning_curve(findings: Findings) -> str:
-    signal, regression = findings.runtime.model.signal, findings.runtime.model.outputs.regression
+    signal, metrics = findings.runtime.model.signal, findings.runtime.head.metrics()
     series = {}
     for title, curve in findings.curves.items():
         samples, scores = curve.points()
         if len(samples):
-            series[title] = samples / signal.samples_per_unit, scores * (1 if regression else 100)
+            series[title] = (
+                samples / signal.samples_per_unit,
+                scores * (100 if metrics.is_share else 1),
+            )
     if not series:
         return _section("Learning curve", "No decision had a label to be scored by.")
-    what = "Mean absolute error, in standard deviations," if regression else "Accuracy"
     when = " Each decision was made before its label was learned." * ("learn" in findings.summary)
-    chart = charts.lines(series, _time_label(findings.runtime.model), percent=not regression)
-    return _section("Learning curve", f"{what} along the stream, as a moving average.{when}", chart)
+    chart = charts.lines(series, _time_label(findings.runtime.model), percent=metrics.is_share)
+    return _section(
+        "Learning curve", f"{metrics.title} along the stream, as a moving average.{when}", chart
+    )
 
 
 def _confusion(findings: Findings) -> str:
     names, figures = findings.runtime.names, []
     for title, scores in findings.scores.items():
-        if scores["accuracy"] is None:
+        if scores.get("accuracy") is None:
             continue
         if len(names) <= _MOST_CLASSES:
             chart = charts.confusion(names, scores["confusion"])
@@ -92,7 +97,9 @@ def _confusion(findings: Findings) -> str:
 
 
 def _errors(findings: Findings) -> str:
-    columns = [scores["mean_absolute_error"] for scores in findings.scores.values()]
+    columns = [scores.get("mean_absolute_error", {}) for scores in findings.scores.values()]
+    if not all(columns):
+        return ""
     body = [
         [name, *("-" if column[name] is None else f"{column[name]:.4g}" for column in columns)]
         for name in findings.runtime.names

@@ -34,15 +34,9 @@ class _Trace:
         self.runtime, self.scorer, self.curve = runtime, Scorer(runtime), Curve()
 
     def add(self, decisions: Decisions, labels: np.ndarray | None, first: int) -> None:
-        truth = self.scorer.add(decisions, labels, first)
-        if decisions.values is None:
-            known = truth >= 0
-            scores = np.equal(np.asarray(decisions.label), truth)[known]
-        else:
-            known = np.isfinite(truth).any(1)
-            errors = np.abs(decisions.values - truth) / self.runtime.model.outputs.spread
-            scores = np.nanmean(errors[known], 1)
-        self.curve.add(decisions.sample[known], scores)
+        scores = self.scorer.add(decisions, labels, first)
+        known = ~np.isnan(scores)
+        self.curve.add(decisions.sample[known], scores[known])
 
 
 class Recorder(Watcher):

@@ -1,7 +1,6 @@
-"""Inference and TESS on a stream, in one arena. It needs only NumPy."""
+"""Inference and TESS on a stream, in memory that is allocated once. It needs only NumPy."""
 
-from edgesnn.runtime.decisions import UNSURE, Decision, Decisions
-from edgesnn.runtime.loading import load
-from edgesnn.runtime.runtime import Runtime
+from edgesnn.runtime.heads import UNSURE, Decision, Decisions
+from edgesnn.runtime.runtime import Runtime, load
 
 __all__ = ["UNSURE", "Decision", "Decisions", "Runtime", "load"]

@@ -8,17 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend.framer import LARGEST_SAMPLE, to_frames
 from edgesnn.model import Model, Outputs, Signal
-from edgesnn.runtime.decisions import UNSURE_NAME
+from edgesnn.runtime.heads import UNSURE_NAME, loss_for
+from edgesnn.runtime.learning.losses import Loss
 
 FLOAT = np.dtype(np.float32)
 
 
-def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
-    """[time, channels]. A flat array is one channel's samples, or else a single sample."""
-    x, channels = _as_array(samples, "samples"), signal.channels
-    if x.dtype is FLOAT and x.shape[1:] == (channels,):
-        return np.ascontiguousarray(x)  # Numba would compile anew for another layout
+def as_samples(samples: ArrayLike, model: Model) -> np.ndarray:
+    """[time, channels] float32."""
+    x, front_end = _as_array(samples, "samples"), model.front_end
+    if x.dtype is not FLOAT or x.shape[1:] != model.signal.mean.shape or not x.flags.c_contiguous:
+        x = _converted(x, model.signal)
+    if not (front_end.clips or front_end.analysis):  # refuses what is beyond an imported range
+        to_frames(front_end, np.where(np.abs(x) <= LARGEST_SAMPLE, x, front_end.mean))
+    return x
+
+
+def _converted(x: np.ndarray, signal: Signal) -> np.ndarray:
+    """A flat array is one channel's samples, or else a single sample."""
+    channels = signal.channels
     flat = x.ndim == 1 and (channels == 1 or len(x) in (0, channels))
     if flat or (signal.shape and _squeezed(signal.shape) in map(_squeezed, (x.shape, x.shape[1:]))):
         x = x.reshape(-1, channels)
@@ -32,17 +42,21 @@ def as_samples(samples: ArrayLike, signal: Signal) -> np.ndarray:
 
 
 def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
-    """The learner checks that they are finite, as it can do so sooner."""
     try:
         x = np.ascontiguousarray(frames, FLOAT)
         if x.ndim != 2 or x.shape[1] != width:
             raise ValueError
     except (ValueError, TypeError):
         raise EdgeSNNError(f"Frames are numbers shaped [time, {width}].") from None
+    if not np.abs(x).max(initial=0) <= LARGEST_SAMPLE:
+        raise EdgeSNNError("Frames are finite numbers, but one of these is not.")
     return x
 
 
-def check_int8_frames(frames: np.ndarray, width: int) -> None:
+def check_int8_frames(frames: np.ndarray, model: Model) -> None:
+    if model.is_image:
+        raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
+    width = model.front_end.width
     if frames.dtype != np.int8 or frames.shape[1:] != (width,):
         raise EdgeSNNError(
             f"Frames are int8 shaped [time, {width}], not {frames.dtype} {list(frames.shape)}."
@@ -60,37 +74,8 @@ def _as_array(values: ArrayLike, what: str) -> np.ndarray:
         raise EdgeSNNError(f"The rows of the {what} differ in length.") from error
 
 
-def no_label(outputs: Outputs) -> np.ndarray:
-    if outputs.regression:
-        return np.full(len(outputs.names), np.nan, np.float32)
-    return np.array(-1, np.int32)
-
-
-def as_labels(labels: ArrayLike, count: int, outputs: Outputs, classes: int) -> np.ndarray:
-    """[count] int32 classes, or [count, targets] standardised. One class may stand for all."""
-    y = _as_array(labels, "labels")
-    if outputs.regression:
-        return _as_targets(y, count, outputs)
-    if y.shape not in ((), (count,)) or (y.size and y.dtype.kind not in "iu"):
-        raise EdgeSNNError(
-            f"Labels are a class index for each of the {count} samples, "
-            f"not {y.dtype} {list(y.shape)}."
-        )
-    if y.size and not -1 <= y.min() <= y.max() < classes:
-        unknown = y.max() if y.max() >= classes else y.min()
-        raise EdgeSNNError(f"Unknown label {unknown}: classes are 0 to {classes - 1}, or -1.")
-    return np.full(count, y, np.int32)
-
-
-def _as_targets(y: np.ndarray, count: int, outputs: Outputs) -> np.ndarray:
-    shape = (count, len(outputs.names))
-    if y.ndim == 1 and 1 in shape and y.size == count * shape[1]:
-        y = y.reshape(shape)
-    if y.shape != shape or y.dtype.kind not in "iuf":
-        raise EdgeSNNError(f"Targets are numbers shaped {list(shape)}, not {list(y.shape)}.")
-    with np.errstate(over="ignore"):
-        targets = np.ascontiguousarray((y - outputs.mean) / outputs.spread, np.float32)
-    return np.where(np.isfinite(targets), targets, np.float32("nan"))
+def as_labels(labels: ArrayLike, count: int, loss: Loss, names: Sequence[str]) -> np.ndarray:
+    return loss.as_labels(_as_array(labels, "labels"), count, names)
 
 
 def class_index(label: int | str, names: Sequence[str]) -> int:
@@ -109,8 +94,7 @@ def late_label(
     model: Model, names: Sequence[str], label: int | str, seconds: float, ending: float
 ) -> tuple[int, int, int]:
     """The class, and how many samples ago it begins and ends."""
-    if model.outputs.regression:
-        raise EdgeSNNError("Late labels are classes, but this model is a regression.")
+    loss_for(model.outputs).require_classes("A late label")
     index, unit = class_index(label, names), model.signal.time_unit
     if not 0 <= ending < seconds <= model.look_back:
         raise EdgeSNNError(
@@ -131,13 +115,16 @@ def check_unsure_below(confidence: float, names: Sequence[str]) -> None:
         )
 
 
-def check_new_class(name: str, names: Sequence[str], outputs: Outputs) -> None:
+def index_to_add(name: str, names: Sequence[str], outputs: Outputs) -> int:
+    """The next index for a new class, or that of a known class in any letter case."""
+    if name.casefold() in map(str.casefold, names):
+        return class_index(name, names)
     if not name.strip() or name == UNSURE_NAME:
         raise EdgeSNNError(f"{name!r} cannot name a class.")
-    if outputs.regression:
-        raise EdgeSNNError("A regression has no classes to add to.")
+    loss_for(outputs).require_classes("Adding a class")
     if len(names) == outputs.capacity:
         raise EdgeSNNError(
             f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "
             "reserves more."
         )
+    return len(names)

@@ -2,30 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.model import FRAME_LIMIT, FRAME_STEP, Model
-from edgesnn.model.model import RULES
-from edgesnn.runtime import inputs, learned
-from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.building_in import built_in
-from edgesnn.runtime.decisions import Decisions
-from edgesnn.runtime.drift import Drift, can_drift
-from edgesnn.runtime.engines import choose_engine, numba_pays
-from edgesnn.runtime.learners import Frozen, Online, Rehearsing
+from edgesnn.model.bundle import Bundle, default_state, read_bundle
+from edgesnn.runtime import inputs
+from edgesnn.runtime.engines.engine import Engine
+from edgesnn.runtime.heads import Decisions, head_for
+from edgesnn.runtime.learning.build import build_tess
+from edgesnn.runtime.learning.drift import Drift, can_drift
+from edgesnn.runtime.learning.learners import Frozen, Learner
+from edgesnn.runtime.learning.rules import RULES
+from edgesnn.runtime.memory.arena import Arena, dump_with_views, load_with_views
+from edgesnn.runtime.memory.plan import plan
+from edgesnn.runtime.network.build import build_network, with_spike_counts
 from edgesnn.runtime.pipeline import Pipeline
-from edgesnn.runtime.state import State
-from edgesnn.runtime.tape import with_tape
-from edgesnn.runtime.views import Net
-from edgesnn.runtime.wiring import wire_memory, wire_net, with_counts
+from edgesnn.runtime.state.learned_state import State, capture, read_state, restore
+from edgesnn.runtime.state.merge_state import merge_state
 from edgesnn.storage import StateFile, write_atomically
 
 LEARN = ("all", "readout", "none")
+
+
+def load(
+    bundle: str | Path | Bundle = "model",
+    state: str | Path | None = None,
+    engine: str = "auto",
+    *,
+    frozen: bool = False,
+    **options: Any,
+) -> Runtime:
+    """Opens a bundle, and resumes from its learned state if there is any.
+
+    `state` is the file that is resumed from and that `save` writes: by default `model.state`
+    beside `model/`. With `frozen`, the pretrained model runs as it is and learns nothing.
+    `Runtime` describes the other options.
+    """
+    if not isinstance(bundle, Bundle):
+        bundle = read_bundle(bundle)
+    if frozen:
+        return Runtime(bundle.model, engine=engine, **{**options, "learn": "none"})
+    path = Path(state) if state else default_state(bundle.folder)
+    runtime = Runtime(
+        bundle.model, engine=engine, checksum=bundle.checksum, state_path=path, **options
+    )
+    if path.exists():
+        runtime.restore(read_state(path), path)
+    return runtime
 
 
 class Runtime:
@@ -33,7 +61,7 @@ class Runtime:
 
     engine: "auto", "numpy" or "numba". `expected_samples` helps "auto" to choose.
     learn: "all" layers, the "readout" alone, or "none".
-    rule: "rehearsal" runs TESS on a fixed memory of examples, class by class in turn. "online"
+    rule: "rehearsal" runs TESS on a replay buffer of fixed size, class by class in turn. "online"
         runs it on the stream as it comes. "paper" is online with the published ΔW, unmodified.
     alpha_post, t_l: override the bundle's values.
     unsure_below: the confidence under which a decision is UNSURE.
@@ -61,40 +89,50 @@ class Runtime:
         self.model, self.learn, self.rule = model, learn, rule
         self.checksum, self.state_path = checksum, state_path
         self._state_file = StateFile(state_path) if state_path else None
-        learning, used_rule = model.learning, None if learn == "none" else rule
-        in_long_blocks = used_rule in ("online", "paper") and model.precision == "float32"
-        self._settings = replace(
-            learning,
-            alpha_post=learning.alpha_post if alpha_post is None else alpha_post,
-            t_l=learning.t_l if t_l is None else t_l,
-            block=(learning.stream_block if in_long_blocks else None) or learning.block,
-        )
-        if engine == "auto" and expected_samples is not None:
-            engine = "auto" if numba_pays(model, expected_samples, used_rule) else "numpy"
-        self._engine = choose_engine(engine)
-        self.arena = arena = Arena(model, self._settings.block)
-        follows_drift = used_rule in ("rehearsal", "online") and can_drift(model)
-        drift = Drift(model, arena) if follows_drift else None
-        self._pipeline = Pipeline(arena, self._engine, drift, marks_recordings)
-        self._width, self._decode = model.front_end.width, arena.encoding.decode
-        self._counted_from: int | None = None
-        names = model.outputs.names
-        net = wire_net(arena, self._settings, rule, learn, len(names))
-        self._use(with_tape(net) if self.engine == "numpy" else net, names)
+        self.head, self._engine, chosen = head_for(model), Engine(model), RULES[rule]
+        settings = chosen.settings(model, alpha_post, t_l)
+        block = None if learn == "none" else settings.block
+        self.arena = arena = Arena(model, plan(model, block=block))
+        network, drift = build_network(arena), None
+        if learn == "none":
+            learner: Learner = Frozen(arena, self._engine, network)
+        else:
+            rates, loss = chosen.learning_rates(model, learn), self.head.loss
+            tess = build_tess(arena, network, loss, settings, rates, published=chosen.published)
+            learner = chosen.learner(arena, self._engine, network, tess, loss, settings)
+            drift = Drift(model, arena) if can_drift(model) and not chosen.published else None
+        self._pipeline = Pipeline(arena, self._engine, self.head, learner, drift, marks_recordings)
         self.unsure_below = unsure_below
+        self._counted_from: int | None = None
+        frames_a_sample = model.front_end.encoder.steps / model.front_end.hop
+        work = (
+            None if expected_samples is None else learner.work(expected_samples * frames_a_sample)
+        )
+        self._engine.start(engine, work)
+
+    def __getstate__(self) -> tuple[bytes, bytes, int]:
+        return dump_with_views(self.arena, vars(self))
+
+    def __setstate__(self, state: tuple[bytes, bytes, int]) -> None:
+        vars(self).update(load_with_views(*state))
 
     @property
     def engine(self) -> str:
         return self._engine.name
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Of the outputs, with the classes that were added."""
+        return self._pipeline.names
+
+    @property
     def unsure_below(self) -> float:
-        return self._pipeline.unsure_below
+        return self._unsure_below
 
     @unsure_below.setter
     def unsure_below(self, confidence: float) -> None:
         inputs.check_unsure_below(confidence, self.names)
-        self._pipeline.unsure_below = confidence
+        self._unsure_below = confidence
 
     @property
     def samples(self) -> int:
@@ -116,35 +154,36 @@ class Runtime:
         A label is a class index, or -1 for none; in a regression, a row of targets with NaN for
         none. Samples marked -1 are used to follow drift. Without `labels`, they teach nothing.
         """
-        x = inputs.as_samples(samples, self.model.signal)
-        return self._pipeline.process(x, None if labels is None else self._labels(labels, len(x)))
+        x = inputs.as_samples(samples, self.model)
+        y = None if labels is None else self._labels(labels, len(x))
+        return self._pipeline.process(x, y).mark_unsure(self._unsure_below)
 
     def scores(self, frames: ArrayLike, labels: ArrayLike | None = None) -> np.ndarray:
         """The work of the bundle's ONNX graph: frames [time, width] to scores [time, outputs].
 
         It passes over the front end and makes no decisions. `labels` are by frame.
         """
-        x = inputs.as_frames(frames, self._width)
+        x = inputs.as_frames(frames, self.model.front_end.width)
         y = None if labels is None else self._labels(labels, len(x))
         if y is not None and np.abs(x).max(initial=0) > FRAME_LIMIT:
             raise EdgeSNNError(f"Frames to learn from lie within ±{FRAME_LIMIT:g}; these do not.")
-        return self._decode(self._pipeline.learner.run(x, y)[self._used_columns])
+        scores, _ = self._pipeline.learner.run(x, y)
+        return self.arena.format.decode(scores[:, : len(self.names)])
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
         """Like `process`, past the front end and its drift: `frames` is [time, width] int8.
 
         Each frame counts as a sample. An int8 model gives the same bits for them on any machine.
         """
-        if self.model.is_image:
-            raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
-        inputs.check_int8_frames(frames, self._width)
+        inputs.check_int8_frames(frames, self.model)
         values = frames * np.float32(FRAME_STEP) + self.arena["offset"]  # which is taken off again
         y = None if labels is None else self._labels(labels, len(frames))
-        return self._pipeline.process_frames(np.ascontiguousarray(values), y)
+        decisions = self._pipeline.process_frames(np.ascontiguousarray(values), y)
+        return decisions.mark_unsure(self._unsure_below)
 
     def end_recording(self) -> Decisions:
-        """Marks a boundary: neurons return to rest, and a model without a latency decides."""
-        return self._pipeline.end_recording()
+        """Marks a boundary: the neurons are reset, and a model without a latency decides."""
+        return self._pipeline.end_recording().mark_unsure(self._unsure_below)
 
     def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
         """Says that the stream was of class `label` from `seconds` ago until `ending` ago."""
@@ -154,12 +193,10 @@ class Runtime:
 
     def add_class(self, name: str) -> int:
         """Gives a spare slot to a class that pretraining never saw, and returns its index."""
-        if name.casefold() in map(str.casefold, self.names):
-            return inputs.class_index(name, self.names)
-        inputs.check_new_class(name, self.names, self.model.outputs)
-        index = len(self.names)
-        self.arena.add_output(index)
-        self._use_outputs((*self.names, name))
+        index = inputs.index_to_add(name, self.names, self.model.outputs)
+        if index == len(self.names):
+            self.arena.add_output(index)
+            self._set_names((*self.names, name))
         return index
 
     def consolidate(self) -> None:
@@ -181,26 +218,26 @@ class Runtime:
         return target
 
     def state(self) -> State:
-        return learned.capture(self.arena, self.checksum, self.names)
+        return capture(self.arena, self.checksum, self.names)
 
     def restore(self, state: State, source: Path) -> None:
-        learned.restore(self.arena, self.checksum, state, source)
-        self._use_outputs(state.names)
+        restore(self.arena, self.checksum, state, source)
+        self._set_names(state.names)
 
     def reset(self) -> None:
         """Forgets everything that was learned. The state file changes only at the next `save`."""
         self.end_recording()
         self.arena.load_pretrained()
-        self._use_outputs(self.model.outputs.names)
+        self._set_names(self.model.outputs.names)
 
     def adapted_model(self) -> Model:
-        """The model with what has been learned built in, ready for export."""
-        return built_in(self.arena, self.names)
+        """The model with what has been learned merged in, ready for export."""
+        return merge_state(self.arena, self.head, self.names)
 
     def count_spikes(self) -> None:
         """Starts the counts below from zero. Replays are not counted."""
         self._counted_from = self._pipeline.clock
-        self._use(with_counts(self._pipeline.learner.net), self.names)
+        self._pipeline.learner.use(with_spike_counts(self._pipeline.learner.network))
 
     @property
     def counted_frames(self) -> int:
@@ -209,30 +246,18 @@ class Runtime:
     @property
     def spike_counts(self) -> list[np.ndarray]:
         """How often each input was not zero, and then how often each layer's neurons fired."""
-        net = self._pipeline.learner.net
-        return [net.frame_counts, *(layer.spike_counts for layer in net.layers)]
+        counts = [each.counts for each in self._pipeline.learner.network.spike_counts]
+        return counts[:1] + counts[1::2]
 
     @property
     def output_counts(self) -> list[np.ndarray]:
         """How often each layer's outputs, after any pool, were not zero."""
-        return [layer.output_counts for layer in self._pipeline.learner.net.layers]
+        return [each.counts for each in self._pipeline.learner.network.spike_counts[2::2]]
 
     def _labels(self, labels: ArrayLike, count: int) -> np.ndarray | None:
         if self.learn == "none":
             return None
-        return inputs.as_labels(labels, count, self.model.outputs, len(self.names))
+        return inputs.as_labels(labels, count, self.head.loss, self.names)
 
-    def _use_outputs(self, names: tuple[str, ...]) -> None:
-        net = self._pipeline.learner.net
-        self._use(net._replace(rule=net.rule._replace(outputs=len(names))), names)
-
-    def _use(self, net: Net, names: tuple[str, ...]) -> None:
-        arena, engine, settings = self.arena, self._engine, self._settings
-        if self.learn == "none":
-            learner = Frozen(net, engine)
-        elif self.rule == "rehearsal":
-            learner = Rehearsing(net, engine, arena.encoding, wire_memory(arena, settings))
-        else:
-            learner = Online(net, engine, arena.encoding, settings.t_l, arena["seen"])
-        self.names, self._used_columns = names, np.s_[:, : len(names)]
-        self._pipeline.use(learner, names)
+    def _set_names(self, names: tuple[str, ...]) -> None:
+        self._pipeline.names, self.arena["counters"]["outputs"] = names, len(names)

@@ -7,9 +7,6 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-import numpy as np
-
-from edgesnn.model import Outputs
 from edgesnn.wire.packets import LARGEST_MESSAGE
 from edgesnn.wire.runs import SAMPLE_TYPES
 
@@ -42,7 +39,7 @@ class Identity(NamedTuple):
     hop: int
     capacity: int  # outputs and spare classes
     sample_type: int
-    regression: bool
+    has_targets: bool  # its labels are real values, not classes
     look_back_frames: int
     rate_hz: float  # 0 if unknown
     state_bytes: int
@@ -73,13 +70,6 @@ class Refusal(IntEnum):
     NO_SUCH_CLASS = 5
     FLASH_FAILED = 6
     INVALID_STATE = 7
-
-
-def decision_record(outputs: Outputs) -> np.dtype:
-    """After `back`, the fields are named as in `Decisions`."""
-    if outputs.regression:
-        return np.dtype([("back", "<u2"), ("values", "<f4", (outputs.capacity,))])
-    return np.dtype([("back", "<u2"), ("label", "<u2"), ("margin", "<f4"), ("confidence", "<f4")])
 
 
 class Description(NamedTuple):

@@ -5,7 +5,7 @@ import pytest
 from builders import labelled_stream, random_model, write_model
 from commands import NUMPY, edgesnn, refusal, summary, write_recording
 
-from edgesnn.runtime.state import read_state
+from edgesnn.runtime.state.learned_state import read_state
 
 STATE = Path("model.state")
 

@@ -16,7 +16,7 @@ from edgesnn.export.backends import RuntimeBackend, onnx_backend, zero_state
 from edgesnn.export.quantize import quantize
 from edgesnn.model import Readout
 from edgesnn.model.bundle import read_bundle
-from edgesnn.model.model import RULES
+from edgesnn.runtime.learning.rules import RULES
 
 
 def with_layer(model, index, **changes):

@@ -11,7 +11,7 @@ from boards import learning_board, local, running, small_bundle
 from builders import NAMES, labelled_stream, regression_stream
 from commands import COMMAND, NUMPY, edgesnn, refusal, rows, summary, wait_until, write_recording
 
-from edgesnn.runtime.state import read_state
+from edgesnn.runtime.state.learned_state import read_state
 from edgesnn.streams import ReadOptions, open_stream, read_recordings
 from firmware_sim import build
 from firmware_sim.faults import Faults

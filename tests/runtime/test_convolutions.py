@@ -13,8 +13,8 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.export.quantize import quantize
 from edgesnn.frontend import encode
 from edgesnn.model import Convolution, Decoding, Encoder, Network, Readout
-from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
+from edgesnn.runtime.learning.rules import RULES
 
 LABELS = np.arange(30) % CLASSES
 

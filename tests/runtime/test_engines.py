@@ -1,4 +1,4 @@
-"""The quick ways through the runtime, against the plain ones; and the choice of an engine."""
+"""The compiled engine against NumPy, and the choice between them."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from builders import labelled_stream, random_model, regression_stream, weights_of
+from edgesnn.runtime.engines import cache
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +18,6 @@ from edgesnn.export.quantize import quantize
 from edgesnn.frontend import encode
 from edgesnn.model import Encoder
 from edgesnn.runtime import Decisions, Runtime
-from edgesnn.runtime.compiled import cache
 
 
 def with_front_end(model, **changes):
@@ -50,12 +50,12 @@ def test_a_large_or_odd_product_is_numpys(channels, neurons):
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_unlabelled_samples_get_the_same_decisions_by_the_short_way(engine, precision):
+def test_an_identity_projection_changes_no_decision(engine, precision):
     model = random_model() if precision == "float32" else quantize(random_model())
     model = with_front_end(model, mean=np.float32([0.1, 0, -0.2]), scale=np.float32([1, 9, 0.5]))
-    identity = with_front_end(model, projection=np.eye(3, dtype=np.float32))  # the long way
+    identity = with_front_end(model, projection=np.eye(3, dtype=np.float32))
     x, _ = labelled_stream()
-    x[100, 1] = np.nan  # the stand-in comes from a call that took the short way
+    x[100, 1] = np.nan  # its value comes from the call before
     short, long = (
         Decisions.join([runtime.process(part) for part in np.split(x, [1, 2, 100, 101])])
         for runtime in (
@@ -73,14 +73,14 @@ def test_unlabelled_samples_get_the_same_decisions_by_the_short_way(engine, prec
     [{}, {"reset": "zero"}, {"recurrent": True, "current": True}, {"regression": True}],
     ids=str,
 )
-def test_a_tape_of_single_frames_follows_the_weights_and_the_state(options, rule):
+def test_single_frames_get_the_scores_of_a_whole_stream(options, rule):
     model = random_model(**options)
-    x, y = regression_stream(60) if model.outputs.regression else labelled_stream(length=20)
-    taped, plain = (Runtime(model, engine="numpy", rule=rule) for _ in range(2))
+    x, y = regression_stream(60) if model.outputs.task == "regress" else labelled_stream(length=20)
+    single, plain = (Runtime(model, engine="numpy", rule=rule) for _ in range(2))
     for _ in range(2):
-        singly = [taped.scores(x[t : t + 1], y[t : t + 1]) for t in range(len(x))]
+        singly = [single.scores(x[t : t + 1], y[t : t + 1]) for t in range(len(x))]
         np.testing.assert_allclose(np.vstack(singly), plain.scores(x, y), atol=1e-3)
-        taped.end_recording(), plain.end_recording()
+        single.end_recording(), plain.end_recording()
 
 
 def test_a_dense_residual_block_gives_the_same_scores_frame_by_frame():
@@ -157,9 +157,9 @@ def test_auto_compiles_only_for_a_job_that_repays_it(samples, cached, wanted, mo
 def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
     script = (
         "import numpy; from edgesnn.runtime import engines;"
-        "from edgesnn.runtime.compiled import cache;"
+        "from edgesnn.runtime.engines import cache;"
         "print(cache.is_cached('judge'));"
-        "from edgesnn.runtime.views import Judge; engine = engines.choose_engine('numba');"
+        "from edgesnn.runtime.network.records import Judge; engine = engines.choose_engine('numba');"
         "x = numpy.zeros((1, 2)); judge = engine.pin(Judge(x[0], 1.0, 1.0, 1.0, x.copy()));"
         "engine.judge(judge, x, x[0].copy(), x[0].copy())"
     )

@@ -14,8 +14,8 @@ from edgesnn import Runtime
 from edgesnn.export.quantize import quantize
 from edgesnn.link import raw_state
 from edgesnn.model import Network
-from edgesnn.model.model import RULES
-from edgesnn.runtime.arithmetic import integers
+from edgesnn.runtime.engines.arithmetic import integers
+from edgesnn.runtime.learning.rules import RULES
 
 KINDS = {**NEURONS, "regression": {"regression": True}, "recordings": {"continuous": False}}
 

@@ -23,11 +23,11 @@ MODELS = {
 
 
 def stream_for(model, labelling="dense", length=60):
-    if model.outputs.regression:
+    if model.outputs.task == "regress":
         x, y = regression_stream(3 * length)
     else:
         x, y = labelled_stream(length=length)
-    none = np.nan if model.outputs.regression else -1
+    none = np.nan if model.outputs.task == "regress" else -1
     if labelling == "sparse":
         y[np.arange(len(y)) % 13 != 6] = none
     elif labelling == "unlabelled":
@@ -144,7 +144,7 @@ def test_no_input_makes_a_weight_or_a_decision_non_finite(kind, rule, damage):
     x = x.astype(float)
     for start, length, value in damage:
         x[start : start + length, start % 3] = value
-        if model.outputs.regression:
+        if model.outputs.task == "regress":
             y = y.astype(float)
             y[59 - start] = value
     for engine in ("numpy", "numba"):

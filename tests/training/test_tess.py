@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from edgesnn import EdgeSNNError
 from edgesnn.frontend import encode
-from edgesnn.model.model import RULES
 from edgesnn.runtime import Runtime
+from edgesnn.runtime.learning.rules import RULES
 from edgesnn.training.layers.lif import LIF
 from edgesnn.training.layers.network import SpikingNetwork
 from edgesnn.training.losses import CrossEntropy, SquaredError
@@ -49,7 +49,7 @@ def assert_close(found, wanted):
 def transcribed(model, x, targets, gain):
     """Each layer's ΔW for one example."""
     layers = [transcription.Neurons(layer) for layer in model.network.layers]
-    softmax, outputs = not model.outputs.regression, len(model.outputs.names)
+    softmax, outputs = model.outputs.task != "regress", len(model.outputs.names)
     for row, y in zip(x, targets, strict=True):
         for neurons in layers:
             row, b = neurons.step(row), neurons.layer.b_matrix[:outputs].astype(float)

@@ -13,8 +13,13 @@ import numpy as np
 from edgesnn.budget import firmware
 from edgesnn.link import raw_state
 from edgesnn.model import FeatureConfig, Model
-from edgesnn.runtime.arena import Arena
-from edgesnn.runtime.wiring import wire_memory, wire_net
+from edgesnn.model.fixed_point import VALUE_BITS
+from edgesnn.runtime.heads import head_for
+from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
+from edgesnn.runtime.learning.rules import RULES
+from edgesnn.runtime.memory.arena import Arena
+from edgesnn.runtime.memory.plan import plan
+from edgesnn.runtime.network.build import build_network
 from edgesnn.wire import runs
 from edgesnn.wire.payloads import LEARN
 
@@ -23,35 +28,45 @@ Struct = dict[str, Any]
 
 def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct]]:
     """Of `esn_model`, and of each `esn_synapses` and `esn_layer` by the name of its part."""
-    arena, outputs, decoding = Arena(model), model.outputs, model.decoding
-    nets = [wire_net(arena, model.learning, "rehearsal", x, len(outputs.names)) for x in LEARN]
-    replay = wire_memory(arena, model.learning)
+    arena, head = Arena(model, plan(model)), head_for(model)
+    outputs, decoding, form = model.outputs, model.decoding, arena.format
+    network = build_network(arena)
+    tess = build_tess(arena, network, head.loss, model.learning, {})
+    buffer = build_replay_buffer(arena, head.loss, model.learning)
+    replay = build_replay_settings(arena)
+    rates = [{} if x == "none" else RULES["rehearsal"].learning_rates(model, x) for x in LEARN]
     synapses, layers = {}, {}
-    for index, owner in enumerate(model.network.parts):
-        by_learn = [[*(x.synapses for x in n.layers), n.readout, n.direct][index] for n in nets]
-        rates = [[x.step, x.step_shift, x.bias_shift] for x in by_learn]
-        synapses[owner] = {
-            "fan_in": by_learn[-1].weights.shape[0],
-            "width": by_learn[-1].weights.shape[1],
-            "pretrained_weights": by_learn[-1].weights,
-            "pretrained_bias": by_learn[-1].bias,
-            "learning_rates": ("esn_learning_rate", rates),
-            **_picked(by_learn[-1], "weight_shift centre"),
+    records = [*(layer.synapses for layer in network.layers), network.readout, network.direct]
+    for (name, part), record in zip(
+        model.network.parts.items(), filter(None, records), strict=True
+    ):
+        own_rates = (each.get(name, 0) * arena.can_learn(name) for each in rates)
+        encoded = [list(form.encode_learning_rate(rate, part)) for rate in own_rates]
+        synapses[name] = {
+            "fan_in": record.weights.values.shape[0],
+            "width": record.weights.values.shape[1],
+            "pretrained_weights": record.weights.values,
+            "pretrained_bias": record.bias,
+            "learning_rates": ("esn_learning_rate", encoded),
+            "weight_shift": record.weight_shift,
+            "centre": form.encode_value(part.input_mean),
         }
-    for owner, layer in zip(model.network.parts, nets[-1].layers, strict=False):
-        layers[owner] = _picked(layer, "inputs resets_to_zero leak threshold b_matrix current_leak")
+    for name, stored, layer in zip(synapses, model.network.layers, network.layers, strict=False):
+        layers[name] = {
+            **_picked(stored, "inputs b_matrix"),
+            **_picked(layer, "resets_to_zero leak threshold"),
+            "current_leak": layer.synaptic and layer.synaptic.leak,
+        }
     rule = "block lambda_pre lambda_post alpha_pre alpha_post gain smoothing error_limit"
-    schedule = "settle span longest spacing steps warm_up replays replays_per_block anchor_share"
     request_bytes, reply_bytes = firmware.message_bytes(model)
-    targets = replay.anchor_targets.shape[-1]
     members = {
-        "head": "&esn_regress" if outputs.regression else "&esn_classify",
+        "head": f"&esn_{outputs.task}",
         "channels": model.signal.channels,
         "width": model.front_end.width,
         "layers": len(layers),
         "outputs": len(outputs.names),
         "capacity": outputs.capacity,
-        "targets": targets,
+        "targets": head.loss.targets,
         "rate_hz": float(model.signal.rate_hz or 0),
         "front_end": {
             "signal_mean": model.signal.mean,
@@ -60,30 +75,33 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         },
         "decoding": {
             "continuous": model.continuous,
-            "decay": arena.encoding.factor(decoding.decay),
-            "bound": arena.encoding.evidence(decoding.bound),
+            "decay": form.encode_factor(decoding.decay),
+            "bound": form.encode_constant(decoding.bound, VALUE_BITS),
             "horizon": round(1 / max(1 - decoding.decay, 1e-4)),
             "frozen_confidence": list(decoding.frozen_confidence),
             "adapted_confidence": list(decoding.adapted_confidence),
             **_picked(decoding, "typical_frames longest_frames"),
             **_picked(outputs, "mean spread"),
         },
-        "rule": _picked(nets[-1].rule, rule),
+        "rule": _picked(tess, rule),
         "rehearsal": {
-            "groups": len(replay.filled),
+            "groups": head.loss.groups,
             "examples": model.rehearsal.slots,
-            "anchors": replay.anchors.shape[1],
+            "anchors": buffer.anchors.shape[1],
             "look_back": model.look_back_frames,
-            "recent_examples": len(replay.recent_examples),
-            "noise_length": len(replay.noise),
-            "anchor_frames": replay.anchors,
+            "recent_examples": len(buffer.recent_examples),
+            "noise": replay.noise_table,
+            "noise_length": len(replay.noise_table),
+            "anchor_frames": buffer.anchors,
+            "anchor_targets": buffer.targets and buffer.targets.anchors,
             **_picked(model.rehearsal, "rows history"),
-            **_picked(replay, f"{schedule} anchor_targets noise jitter"),
+            **_picked(buffer, "delay span longest spacing replays"),
+            **_picked(replay, "steps warm_up replays_per_block anchor_share jitter"),
         },
         "sample_type": runs.sample_type(model.signal.dtype),
         "request_bytes": request_bytes,
         "reply_bytes": reply_bytes,
-        "decision_bytes": 2 + (4 * targets or 10),
+        "decision_bytes": head.wire_record().itemsize,
         "state_bytes": raw_state.size(model),
         "filled_offset": raw_state.layout(model)["filled"][0],
     }

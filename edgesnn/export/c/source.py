@@ -62,7 +62,7 @@ esn_context *{prefix}_init({prefix} *ram)
 }}
 """
 # The plan's buffers have the names of the C's members, but for these.
-_RENAMED = {"context": "stacked_features", "errors": "scores", "run_target": "segment_targets"}
+_RENAMED = {"context": "stacked_features", "errors": "scores"}
 _OF_SYNAPSES = ("weights", "bias", "pre", "post", "mean_scores")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import Outputs
-from edgesnn.runtime.inputs import no_label
+from edgesnn.runtime import heads
 from edgesnn.streams import ReadOptions, Recording, Recordings, Size, read_recordings
 from edgesnn.training.losses import Loss, loss_for
 
@@ -75,7 +75,7 @@ def blank_samples(
         raise EdgeSNNError(
             f"The graph has {len(outputs.names)} outputs, and --names has {len(names)}."
         )
-    loss, none = loss_for(outputs), no_label(outputs)
+    loss, none = loss_for(outputs), heads.loss_for(outputs).no_label
     count = len(loss.group_names(outputs))
     if count * length * math.prod(shape) > _MAX_BLANK_VALUES:
         raise EdgeSNNError(

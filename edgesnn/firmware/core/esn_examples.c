@@ -71,7 +71,7 @@ void esn_close_segment(esn_context *ctx, esn_segment *segment)
     const int64_t length = segment->last - segment->first + 1;
     const bool follows_another =
         segment->first == segment->earliest && segment->first > ctx->stream.recording_start;
-    if (length <= sizes->settle && !(continuous && follows_another)) {
+    if (length <= sizes->delay && !(continuous && follows_another)) {
         const bool is_interval = !continuous && length > sizes->span / 4; /* and not a point mark */
         add_example(ctx, segment, segment->last + 1 - (is_interval ? length : sizes->span));
     }
@@ -85,7 +85,7 @@ static void observe(esn_context *ctx, esn_segment *segment, int64_t now, int lab
     const esn_rehearsal *sizes = &ctx->model->rehearsal;
     /* While a recording may yet end, a pause in its labels does not close their segment. */
     const bool may_end =
-        !ctx->model->decoding.continuous && now - ctx->stream.recording_start < sizes->settle;
+        !ctx->model->decoding.continuous && now - ctx->stream.recording_start < sizes->delay;
     if (label != segment->label && (label >= 0 || !may_end))
         esn_close_segment(ctx, segment);
     if (label < 0)
@@ -99,7 +99,7 @@ static void observe(esn_context *ctx, esn_segment *segment, int64_t now, int lab
     segment->last = now;
     for (int c = 0; c < ctx->model->targets; c++)
         ctx->segment_targets[c] = ctx->pending_targets[c];
-    const int64_t age = now - segment->first - sizes->settle;
+    const int64_t age = now - segment->first - sizes->delay;
     if (age >= 0 && age % sizes->spacing == 0)
         add_example(ctx, segment, now - sizes->span + 1);
 }

@@ -68,7 +68,7 @@ typedef struct {
     int32_t examples, anchors; /* in a group */
     int32_t rows;              /* frames that an example stores */
     int32_t span, longest;     /* frames that it usually covers, and at most */
-    int32_t settle, spacing;   /* frames from a segment's start to an example, and to the next */
+    int32_t delay, spacing;   /* frames from a segment's start to an example, and to the next */
     int32_t history, look_back, recent_examples;
     int32_t steps, warm_up; /* of one replay */
     int32_t replays, replays_per_block, anchor_share, noise_length;

@@ -9,7 +9,8 @@ import numpy as np
 
 from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, to_frames
 from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
-from edgesnn.runtime.inputs import as_labels, no_label
+from edgesnn.runtime import heads
+from edgesnn.runtime.inputs import as_labels
 from edgesnn.streams import Recording
 from edgesnn.training.data.front_end import SPATIAL_SENSORS
 from edgesnn.training.losses import Loss, loss_for
@@ -122,7 +123,9 @@ class Dataset:
             skipped = at > lasts
         at = np.clip(at, firsts, lasts)
         labels = self.labels[at]
-        labels[skipped | (self.groups[at] != self.groups[lasts])] = no_label(self.outputs)
+        labels[skipped | (self.groups[at] != self.groups[lasts])] = heads.loss_for(
+            self.outputs
+        ).no_label
         return self.frames[at], labels
 
     def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,14 +156,14 @@ def labelled_features(
     each_frame: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A recording's features, and their labels."""
-    framer, none = Framer(signal, analysis), no_label(outputs)
+    framer, none = Framer(signal, analysis), heads.loss_for(outputs).no_label
     samples = np.asarray(recording.samples, np.float32)
     parts = [framer.process(samples[at : at + _CHUNK]) for at in range(0, len(samples), _CHUNK)]
     parts += filter(None, [framer.end_recording()])
     frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
     labels = np.full((len(frames.ends), *none.shape), none)
     if recording.labels is not None:
-        given = as_labels(recording.labels, len(samples), outputs, len(outputs.names))
+        given = as_labels(recording.labels, len(samples), heads.loss_for(outputs), outputs.names)
         if each_frame:
             aligner = LabelAligner(none)
             labels = aligner.align(given, 0, frames)

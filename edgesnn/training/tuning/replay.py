@@ -10,7 +10,7 @@ import numpy as np
 from edgesnn.budget import plan
 from edgesnn.frontend import encode
 from edgesnn.model import Decoding, Model, Network, Rehearsal
-from edgesnn.runtime.arithmetic import stored
+from edgesnn.runtime.engines.arithmetic import quantize
 from edgesnn.training.data.dataset import Dataset
 
 BLOCK = 4
@@ -91,7 +91,7 @@ def _anchors(
     frames = dataset.frames[at]  # [groups, count, rows, width]
     if (encoder := dataset.front_end.encoder).spikes:
         frames = np.array([[encode(encoder, example) for example in group] for group in frames])
-    return stored(frames).astype(np.int8), np.nan_to_num(targets[lasts]).astype(np.float32)
+    return quantize(frames).astype(np.int8), np.nan_to_num(targets[lasts]).astype(np.float32)
 
 
 def _mean_pictures(
@@ -109,7 +109,7 @@ def _mean_pictures(
             clusters = [half for each in clusters for half in _bisect(dataset.frames, each, rng)]
         for index, cluster in enumerate(clusters[:count]):
             mean = dataset.frames[cluster].mean(0, keepdims=True)
-            anchors[group, index] = stored(encode(dataset.front_end.encoder, mean)[:rows])
+            anchors[group, index] = quantize(encode(dataset.front_end.encoder, mean)[:rows])
             mean_targets[group, index] = targets[cluster].mean(0)
     return anchors, mean_targets
 

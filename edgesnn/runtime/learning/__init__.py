@@ -1,0 +1,1 @@
+"""TESS, and the ways in which a stream is taught with it."""

@@ -1,0 +1,1 @@
+"""The spiking network, and its forward pass."""

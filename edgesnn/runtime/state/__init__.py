@@ -1,0 +1,1 @@
+"""What a runtime has learned: as a file, and merged into a new model."""
