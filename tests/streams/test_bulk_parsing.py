@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.streams import open_stream, read_recordings
-from edgesnn.streams.text import rows as row_parser
+from edgesnn.streams.text.table import RowParser
 
 HEADER = ["time_s", "a", "b", "label", "subject"]
 ODD_CELLS = ["", " 7 ", "1_0", "1,5", "1.5", "1e400", "nan", "NA", "x y", '"2"', "#", "3.0", "−1"]
@@ -39,7 +39,7 @@ def test_bulk_and_line_by_line_agree(tmp_path_factory, delimiter, trailing, chan
     path = tmp_path_factory.getbasetemp() / "plain.csv"
     path.write_text(text.replace("HEADER", delimiter.join(HEADER)), encoding="utf-8")
     in_bulk = outcome(path)
-    with mock.patch.object(row_parser, "parse_in_bulk", return_value=None):
+    with mock.patch.object(RowParser, "_parse_in_bulk", side_effect=ValueError):
         assert in_bulk == outcome(path)
 
 

@@ -47,6 +47,37 @@ class Layout:
     def column(self, position: int) -> list[str]:
         return [row[position] for row in self.rows]
 
+    def uses_decimal_comma(self, columns: list[int]) -> bool:
+        """Whether a comma in these columns is a decimal mark. The ambiguous 1,234 is an error."""
+        cells = [row[column] for row in self.rows for column in columns]
+        commas = [cell for cell in cells if "," in cell and parse_number(cell) is not None]
+        point = next(
+            (cell for cell in cells if "." in cell and parse_number(cell) is not None), None
+        )
+        if commas and point:
+            raise ReadError(
+                f"has numbers such as both {commas[0]} and {point}. "
+                "Save it with one decimal mark and no thousands separator."
+            )
+        if commas and self.delimiter != ";" and all(map(GROUPED_THOUSANDS.fullmatch, commas)):
+            raise ReadError(
+                f"the comma in {commas[0]} may mark decimals or thousands. "
+                "Save it with decimal points and no thousands separator."
+            )
+        return bool(commas) or (self.delimiter == ";" and not point)
+
+    def blank_line_spacing(self) -> int | None:
+        """The number of rows between blank lines, if it is regular, as in a capture of gestures."""
+        runs = [(blank, len(list(group))) for blank, group in groupby(self.blank)]
+        closed = [length for blank, length in runs[:-1] if not blank]
+        if len(closed) < 2:
+            return None
+        usual = sorted(closed)[(len(closed) - 1) // 2]
+        regular = sum(abs(length - usual) <= 0.1 * usual for length in closed)
+        last_run_too_long = not runs[-1][0] and runs[-1][1] > 1.1 * usual
+        is_regular = usual >= MIN_RECORDING_ROWS and 3 * regular >= 2 * len(closed)
+        return usual if is_regular and not last_run_too_long else None
+
 
 def detect_layout(batches: Iterator[list[Line]], live: bool) -> Layout:
     """Reads the first lines. From a `live` source, it reads only until samples arrive."""
@@ -147,56 +178,29 @@ def _find_header(preamble: list[list[str]], numeric: list[int]) -> int | None:
     return max(candidates, key=score, default=None)
 
 
-def uses_decimal_comma(layout: Layout, columns: list[int]) -> bool:
-    """Whether a comma in these columns is a decimal mark. The ambiguous 1,234 is an error."""
-    cells = [row[column] for row in layout.rows for column in columns]
-    commas = [cell for cell in cells if "," in cell and parse_number(cell) is not None]
-    point = next((cell for cell in cells if "." in cell and parse_number(cell) is not None), None)
-    if commas and point:
-        raise ReadError(
-            f"has numbers such as both {commas[0]} and {point}. "
-            "Save it with one decimal mark and no thousands separator."
-        )
-    if commas and layout.delimiter != ";" and all(map(GROUPED_THOUSANDS.fullmatch, commas)):
-        raise ReadError(
-            f"the comma in {commas[0]} may mark decimals or thousands. "
-            "Save it with decimal points and no thousands separator."
-        )
-    return bool(commas) or (layout.delimiter == ";" and not point)
-
-
-def blank_line_spacing(layout: Layout) -> int | None:
-    """The number of rows between blank lines, if it is regular, as in a capture of gestures."""
-    runs = [(blank, len(list(group))) for blank, group in groupby(layout.blank)]
-    closed = [length for blank, length in runs[:-1] if not blank]
-    if len(closed) < 2:
-        return None
-    usual = sorted(closed)[(len(closed) - 1) // 2]
-    regular = sum(abs(length - usual) <= 0.1 * usual for length in closed)
-    last_run_too_long = not runs[-1][0] and runs[-1][1] > 1.1 * usual
-    is_regular = usual >= MIN_RECORDING_ROWS and 3 * regular >= 2 * len(closed)
-    return usual if is_regular and not last_run_too_long else None
-
-
-def without_stray_blanks(
+def number_recordings(
     batches: Iterable[list[Line]], delimiter: str, spacing: int
-) -> Iterator[list[Line]]:
-    """Drops a blank line if the rows on both sides of it together make just one recording."""
-    rows = 0  # of the current recording
-    pending: list[Line] = []  # an early blank line and the rows after it, until it is decided
+) -> Iterator[tuple[int, list[Line]]]:
+    """Splits the batches at blank lines, and gives each part the number of its recording.
+
+    A blank line is ignored if the rows on both sides of it together make just one recording.
+    """
+    recording = rows = 0
+    early = 0  # the rows before a blank line that came too soon, until it is decided
+    lines: list[Line] = []
     for batch in batches:
-        ready: list[Line] = []
         for line in batch:
             if line.cells(delimiter):
+                lines.append(line)
                 rows += 1
-                (pending if pending else ready).append(line)
-                if pending and rows > 1.1 * spacing:  # it did end a short recording
-                    ready, rows, pending = ready + pending, len(pending) - 1, []
+                if early and rows > 1.1 * spacing:  # it did end a short recording
+                    recording, rows, early = recording + 1, rows - early, 0
                 continue
-            ready, pending = ready + pending[1:], []
-            if 0 < rows < 0.9 * spacing:
-                pending = [line]
-            else:
-                ready, rows = [*ready, line], 0
-        yield ready
-    yield pending[1:]
+            yield recording, lines
+            lines, early = [], rows if rows < 0.9 * spacing else 0
+            if not early:
+                recording, rows = recording + 1, 0
+        if not early:
+            yield recording, lines
+            lines = []
+    yield recording, lines
