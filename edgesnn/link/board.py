@@ -43,14 +43,12 @@ class RemoteRuntime:
 
     def __init__(self, port: Port, bundle: Bundle) -> None:
         self.port, self.model, self.checksum = port, bundle.model, bundle.checksum
-        self.head = head_for(self.model)
+        self.head, self.look_back = head_for(self.model), self.model.look_back
         self._session = Session(port, bundle.checksum)
         self._record = self.head.wire_record()
         self._max_request = self.identity.request_bytes - OVERHEAD
         self._max_reply = self.identity.reply_bytes - OVERHEAD
         self._marks: bool | None = None
-        self._pretrained = False
-        self.names: tuple[str, ...] = ()
         self.learn, self._unsure_below = "none", 0.0
         self.samples = self.gaps = 0
         if self.identity.state_bytes != raw_state.size(self.model):
@@ -58,15 +56,11 @@ class RemoteRuntime:
                 f"{port.name}: the board's state layout differs from this edgesnn's. "
                 "Export the firmware again."
             )
-        self._read_names()
+        self.names = raw_state.unpack_names(self.model, self.pull_buffer("head"))
 
     @property
     def identity(self) -> Identity:
         return self._session.identity
-
-    @property
-    def look_back(self) -> float:
-        return self.model.look_back
 
     @property
     def unsure_below(self) -> float:
@@ -89,10 +83,10 @@ class RemoteRuntime:
         check_choice("learn", learn, payloads.LEARN)
         self.unsure_below = unsure_below
         self.learn, self._marks = learn, marks_recordings
-        self._pretrained, self.samples, self.gaps = pretrained, 0, 0
+        self.samples = self.gaps = 0
         self._session.set_checkpoint()
-        self._session.change(*self._open_request())
-        self._read_names()
+        self._session.change(*self._open_request(pretrained))
+        self.names = raw_state.unpack_names(self.model, self.pull_buffer("head"))
 
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
         x = inputs.as_samples(samples, self.model)
@@ -131,8 +125,7 @@ class RemoteRuntime:
         if consolidate:
             self.consolidate()
         self._session.save(Kind.SAVE)
-        self._pretrained = False
-        self._session.set_checkpoint(self._open_request())
+        self._session.set_checkpoint(self._open_request(pretrained=False))
 
     def pull(self) -> State:
         """What the board has learned, whether it has saved that or not."""
@@ -141,57 +134,49 @@ class RemoteRuntime:
         return state
 
     def pull_buffer(self, name: str) -> np.ndarray:
-        """One of the plan's saved buffers, which is quicker than all of them."""
-        start, buffer = raw_state.layout(self.model)[name]
-        return raw_state.unpack_tensor(buffer, self._pull(buffer.nbytes, start))
+        """One field of `raw_state.layout`, which is quicker than all of them."""
+        field = raw_state.layout(self.model)[name]
+        raw = self._pull(field.itemsize, raw_state.offset(self.model, name))
+        return np.frombuffer(raw, field.base).reshape(field.shape)
 
     def push(self, state: State, source: Path = Path("state")) -> None:
         """Replaces the board's state, in RAM and flash, atomically. It ends the stream."""
         self._validate_state(state, source)
         raw = raw_state.pack(self.model, state)
-        piece_bytes = (
-            (self._max_request - payloads.U32.size) // payloads.FLASH_UNIT * payloads.FLASH_UNIT
-        )
+        room = self._max_request - payloads.U32.size
+        piece_bytes = room - room % payloads.FLASH_UNIT
         for at in range(0, len(raw), piece_bytes):
             self._session.change(Kind.PUSH, payloads.U32.pack(at) + raw[at : at + piece_bytes])
         self._session.save(Kind.COMMIT, payloads.U32.pack(zlib.crc32(raw)))
         self.names = state.names
 
     def statistics(self) -> Statistics:
-        return Statistics.unpack(self._session.read(Kind.STATISTICS))
+        return Statistics.unpack(self._session.request(Kind.STATISTICS))
 
     def line_faults(self) -> dict[str, int]:
         """Counts of the serial errors that were recovered from since `connect`."""
-        exchange = self._session.exchange
-        return {
-            "requests_resent": exchange.resent,
-            "replies_damaged": exchange.damaged,
-            "unplugged": self.port.unplugged,
-            "restarts": self._session.restarts,
-        }
+        return {**self._session.faults, "unplugged": self.port.unplugged}
 
     def _validate_state(self, state: State, source: Path) -> None:
         Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, source)
 
-    def _open_request(self) -> tuple[Kind, bytes]:
+    def _open_request(self, pretrained: bool) -> tuple[Kind, bytes]:
         choices = payloads.LEARN.index(self.learn), payloads.MARKS.index(self._marks)
-        return Kind.OPEN, payloads.OPEN.pack(*choices, self._pretrained)
-
-    def _read_names(self) -> None:
-        self.names = raw_state.unpack_names(self.model, self._pull(raw_state.head_size(self.model)))
+        return Kind.OPEN, payloads.OPEN.pack(*choices, pretrained)
 
     def _pull(self, size: int, start: int = 0) -> bytes:
-        raw = bytearray()
+        raw, faults = bytearray(), self._session.faults
         while len(raw) < size:
-            restarts, length = self._session.restarts, min(size - len(raw), self._max_reply)
-            raw += self._session.read(Kind.PULL, payloads.PULL.pack(start + len(raw), length))
-            if self._session.restarts != restarts:  # the earlier pieces may be of another state
+            restarts, length = faults["restarts"], min(size - len(raw), self._max_reply)
+            raw += self._session.request(Kind.PULL, payloads.PULL.pack(start + len(raw), length))
+            if faults["restarts"] != restarts:  # the earlier pieces may be of another state
                 raw.clear()
         return bytes(raw)
 
     def _send(self, kind: Kind, payload: bytes = b"") -> bytes:
         """A stream that learns nothing has nothing to resend after a restart."""
-        return (self._session.read if self.learn == "none" else self._session.change)(kind, payload)
+        send = self._session.request if self.learn == "none" else self._session.change
+        return send(kind, payload)
 
     def _send_runs(
         self, kind: Kind, prefix: bytes, values: np.ndarray, y: np.ndarray | None, hop: int

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import random
 import time
+from contextlib import suppress
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.wire import packets
 from edgesnn.wire import port as ports
-from edgesnn.wire.packets import (
-    REPLY,
-    SEQUENCES,
-    VERSION,
-    Kind,
-    Message,
-    Parser,
-    next_sequence,
-    version_mismatch,
-)
+from edgesnn.wire.packets import Kind, Message
 from edgesnn.wire.payloads import IDENTITY, U32, Identity, Refusal
 
 RETRY_S = 0.5
+_MAX_RESTARTS = 5  # during one request
 _USUAL_REPLY_BYTES = 512
 _REASONS: dict[int, str] = {
     Refusal.UNSUPPORTED: "its firmware does not support it",
@@ -40,19 +34,19 @@ class Exchange:
     """One request and its reply at a time, matched by sequence number."""
 
     def __init__(self, port: ports.Port) -> None:
-        self.port, self._parser = port, Parser()
+        self.port, self._parser = port, packets.Parser()
         # Random, so that a late reply to an earlier host does not match.
-        self._sequence = random.randrange(SEQUENCES)
-        self._has_replied = False
-        self.resent = 0
-        self.damaged = 0  # packets since the first reply, which excludes a boot banner
+        self._sequence = random.randrange(packets.SEQUENCES)
+        self._has_replied = False  # until then, faults are not counted: a boot banner is none
+        self.faults = {"requests_resent": 0, "replies_damaged": 0, "restarts": 0}
 
     def request(self, kind: Kind, payload: bytes = b"") -> bytes:
         """The reply's payload. The board does the work once, however often the request is sent."""
-        self._sequence = next_sequence(self._sequence)
+        self._sequence = packets.next_sequence(self._sequence)
         reply = self._reply_to(Message(kind, self._sequence, payload).packet(), kind)
         self._has_replied = True
         if reply.kind == Kind.LOST:
+            self.faults["restarts"] += 1
             raise Restarted
         if reply.kind == Kind.REFUSED:
             code = int.from_bytes(reply.payload, "little")
@@ -62,6 +56,7 @@ class Exchange:
 
     def _reply_to(self, packet: bytes, kind: Kind) -> Message:
         wait = RETRY_S + self.port.seconds_for(len(packet) + _USUAL_REPLY_BYTES)
+        replies = (kind + packets.REPLY, Kind.REFUSED, Kind.LOST)
         self.port.write(packet)
         alive_at = time.monotonic()
         retry_at = alive_at + wait
@@ -69,13 +64,13 @@ class Exchange:
             for message in self._parser.feed(self.port.read()):
                 self._check_peer(message)
                 if message is None or message.kind == Kind.DAMAGED:
-                    self.damaged += self._has_replied and message is None
+                    self.faults["replies_damaged"] += self._has_replied and message is None
                     # Wait briefly: one fault can split a packet, and the reply may still follow.
                     retry_at = min(retry_at, time.monotonic() + ports.POLL_S)
                 elif message.kind == Kind.BUSY:
                     alive_at = time.monotonic()
                     retry_at = alive_at + wait
-                elif self._is_reply(message, kind):
+                elif message.sequence == self._sequence and message.kind in replies:
                     return message
             if time.monotonic() - alive_at > ports.TIMEOUT_S:
                 raise EdgeSNNError(f"{self.port.name}: {self._timeout_message()}")
@@ -83,17 +78,13 @@ class Exchange:
                 retry_at = 0  # as soon as it is back
             elif time.monotonic() >= retry_at:
                 self.port.write(packet)
-                self.resent += self._has_replied
+                self.faults["requests_resent"] += self._has_replied
                 retry_at = time.monotonic() + wait
-
-    def _is_reply(self, message: Message, kind: Kind) -> bool:
-        kinds = (kind + REPLY, Kind.REFUSED, Kind.LOST)
-        return message.sequence == self._sequence and message.kind in kinds
 
     def _check_peer(self, message: Message | None) -> None:
         name = self.port.name
-        if message and message.version != VERSION:
-            raise EdgeSNNError(f"{name}: the board {version_mismatch(message.version)}")
+        if message and message.version != packets.VERSION:
+            raise EdgeSNNError(f"{name}: the board {packets.version_mismatch(message.version)}")
         if message and message.kind in (Kind.DESCRIPTION, Kind.READINGS):
             raise EdgeSNNError(f"{name}: the board is a sensor. Use --stream serial:{name}.")
 
@@ -109,9 +100,6 @@ class Exchange:
         return f"the board {what}. Its flash holds what it had learned by its last save."
 
 
-_MAX_RESTARTS = 5  # during one request
-
-
 class Session:
     """Logs each change since the board last saved, and resends them if it restarts.
 
@@ -119,43 +107,39 @@ class Session:
     """
 
     def __init__(self, port: ports.Port, checksum: str) -> None:
-        self.exchange, self._name, self._checksum = Exchange(port), port.name, checksum
+        self._exchange, self._name, self._checksum = Exchange(port), port.name, checksum
         self._unsaved: list[tuple[Kind, bytes]] = []
-        self.unsaved_bytes = self.restarts = 0
+        self.unsaved_bytes, self.faults = 0, self._exchange.faults
         self.identity = self._hello()
 
-    def read(self, kind: Kind, payload: bytes = b"") -> bytes:
-        """Sends a request that need not be resent after a restart."""
-        return self._request(kind, payload, saves=False)
+    def request(self, kind: Kind, payload: bytes = b"") -> bytes:
+        """Sends a request without logging it."""
+        saves = kind in (Kind.SAVE, Kind.COMMIT)
+        for attempt in range(_MAX_RESTARTS):
+            with suppress(Restarted):
+                if attempt:
+                    generation = self._hello().generation
+                    if saves and generation == self.identity.generation + 1:
+                        return U32.pack(generation)  # only the reply was lost
+                    self._resend_unsaved(generation)
+                return self._exchange.request(kind, payload)
+        raise EdgeSNNError(f"{self._name}: the board keeps restarting. Check its power supply.")
 
     def change(self, kind: Kind, payload: bytes = b"") -> bytes:
-        reply = self._request(kind, payload, saves=False)
+        reply = self.request(kind, payload)
         self._unsaved.append((kind, payload))
         self.unsaved_bytes += len(payload)
         return reply
 
     def save(self, kind: Kind, payload: bytes = b"") -> None:
         """Sends SAVE or COMMIT."""
-        (generation,) = U32.unpack(self._request(kind, payload, saves=True))
+        (generation,) = U32.unpack(self.request(kind, payload))
         self.identity = self.identity._replace(generation=generation)
         self.set_checkpoint()
 
     def set_checkpoint(self, *requests: tuple[Kind, bytes]) -> None:
         """Replaces the log with requests that bring a restarted board to its current state."""
         self._unsaved, self.unsaved_bytes = list(requests), 0
-
-    def _request(self, kind: Kind, payload: bytes, *, saves: bool) -> bytes:
-        for attempt in range(_MAX_RESTARTS):
-            try:
-                if attempt:
-                    generation = self._hello().generation
-                    if saves and generation == self.identity.generation + 1:
-                        return U32.pack(generation)  # only the reply was lost
-                    self._resend_unsaved(generation)
-                return self.exchange.request(kind, payload)
-            except Restarted:
-                self.restarts += 1
-        raise EdgeSNNError(f"{self._name}: the board keeps restarting. Check its power supply.")
 
     def _resend_unsaved(self, generation: int) -> None:
         if generation != self.identity.generation:
@@ -164,10 +148,10 @@ class Session:
                 "Check that it is the same board."
             )
         for request in self._unsaved:
-            self.exchange.request(*request)
+            self._exchange.request(*request)
 
     def _hello(self) -> Identity:
-        identity = Identity(*IDENTITY.unpack_from(self.exchange.request(Kind.HELLO)))
+        identity = Identity(*IDENTITY.unpack_from(self._exchange.request(Kind.HELLO)))
         if identity.bundle.hex() != self._checksum:
             raise EdgeSNNError(
                 f"{self._name}: the board runs the bundle {identity.bundle.hex()[:12]}, not "

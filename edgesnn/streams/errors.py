@@ -40,6 +40,17 @@ def library_errors(kind: str, *errors: type[Exception]) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def faery_errors() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A Rust panic is no `Exception`, and its class cannot be imported.
+        if isinstance(error, RuntimeError) or type(error).__name__ == "PanicException":
+            raise damaged_file(str(error)[:120]) from None
+        raise
+
+
 def join_names(names: Iterable[str], limit: int = 16) -> str:
     """Names for a message, truncated after `limit`.
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
 from edgesnn.streams.errors import ReadError, error_context, join_names
-from edgesnn.streams.formats import read_file
+from edgesnn.streams.formats import FORMAT_OF_SUFFIX, FORMATS, RECORDING_MAGIC
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.stream import Chunk, Stream
 from edgesnn.streams.text.headings import normalise_name
@@ -21,6 +23,7 @@ from edgesnn.streams.text.headings import normalise_name
 RATE_TOLERANCE = 0.02  # clocks jitter, and two boards' oscillators differ
 STANDARD_INPUT = Path("-")
 SERIAL = "serial:"
+_PROPHESEE_HEADER = re.compile(rb"% [A-Za-z_]{3,} [ -~]+\r?\n")
 
 
 def open_file(path: Path, options: ReadOptions, expected: Expected | None) -> Stream:
@@ -52,8 +55,27 @@ def _read_source(
         return replace(port.read(reader, options, expected), live=True)
     file = cast(BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb")
     live = not stack.enter_context(file).seekable()
-    stream = read_file(path, file, options, expected, is_pipe=live or path == STANDARD_INPUT)
-    return replace(stream, live=live)
+    is_pipe = live or path == STANDARD_INPUT
+    name = options.format or _detect_format(path.suffix.lower(), file, options, is_pipe)
+    if is_pipe and not FORMATS[name].reads_pipes:
+        raise ReadError(f"{name} cannot be read from a pipe. Give a file, or pipe raw samples.")
+    module = import_module(f"edgesnn.streams.{FORMATS[name].module}")
+    return replace(module.read(file, options, expected), live=live)
+
+
+def _detect_format(suffix: str, file: BufferedReader, options: ReadOptions, is_pipe: bool) -> str:
+    name = FORMAT_OF_SUFFIX.get(suffix, "bin" if is_pipe else None)
+    if name is None:
+        raise ReadError(f"its extension names no known format. Give --format {'|'.join(FORMATS)}.")
+    if name == "prophesee" and not file.peek().startswith(b"%"):
+        raise ReadError(f"has no Prophesee header. Name its --format: {'|'.join(FORMATS)}.")
+    if name != "bin":
+        return name
+    # Event cameras use the same extensions as raw samples.
+    if _PROPHESEE_HEADER.match(start := file.peek()):
+        return "prophesee"
+    is_samples = options.channels or options.dtype or start.startswith(RECORDING_MAGIC)
+    return "nmnist" if suffix == ".bin" and options.sensor == "events" and not is_samples else "bin"
 
 
 def _apply_options(stream: Stream, options: ReadOptions) -> Stream:

@@ -91,9 +91,8 @@ class Parser:
         except cobs.DecodeError:
             return None
         body, crc = message[: -_CRC.size], message[-_CRC.size :]
-        if not OVERHEAD <= len(message) <= self._max_message_bytes or crc != _CRC.pack(
-            zlib.crc32(body)
-        ):
+        fits = OVERHEAD <= len(message) <= self._max_message_bytes
+        if not fits or crc != _CRC.pack(zlib.crc32(body)):
             return None
         version, kind, sequence = _HEADER.unpack_from(body)
         return Message(kind, sequence, body[_HEADER.size :], version)

@@ -85,7 +85,7 @@ def test_retries_strangers_echoes_and_noise(plain, tmp_path):
 
 def test_bad_requests_get_the_same_refusals(plain, tmp_path):
     state, samples = taught(plain, 0), SAMPLES[1]
-    filled = raw_state.layout(plain.bundle.model)["filled"][0]
+    filled = raw_state.offset(plain.bundle.model, "filled")
     requests = [
         OPEN,
         (0x3F, b""),

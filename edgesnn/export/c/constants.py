@@ -103,7 +103,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "reply_bytes": reply_bytes,
         "decision_bytes": head.wire_record().itemsize,
         "state_bytes": raw_state.size(model),
-        "filled_offset": raw_state.layout(model)["filled"][0],
+        "filled_offset": raw_state.offset(model, "filled"),
     }
     return members, synapses, layers
 

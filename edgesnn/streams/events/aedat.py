@@ -9,9 +9,8 @@ from io import BufferedReader
 
 from faery.extension import aedat
 
-from edgesnn.streams.errors import ReadError, damaged_file, library_errors
-from edgesnn.streams.events.binning import Events, bin_events
-from edgesnn.streams.events.faery_support import faery_errors, stated_size
+from edgesnn.streams.errors import ReadError, damaged_file, faery_errors, library_errors
+from edgesnn.streams.events.binning import Events, bin_events, stated_size
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.stream import MAX_WHOLE_BYTES, Stream
 

@@ -82,6 +82,14 @@ def bin_events(
     )
 
 
+def stated_size(dimensions: tuple[int, int], options: ReadOptions) -> Size:
+    """The sensor's size as the file gives it, unless the user names a larger one."""
+    stated = Size(*dimensions)
+    if options.sensor_size and not options.sensor_size.holds(stated):
+        raise ReadError(f"its sensor has {stated} pixels, more than --sensor-size says.")
+    return options.sensor_size or stated
+
+
 def _frame_of(expected: Expected | None) -> Size | None:
     match expected and expected.shape:
         case (2, height, width):
@@ -102,11 +110,8 @@ def _scan(recordings: Iterable[Iterable[Events]]) -> tuple[np.ndarray, Size]:
         for t, x, y, _ in _monotonic(batches):
             if min(x.min(), y.min()) < 0:
                 raise damaged_file("an event's x or y is negative")
-            duration, width, height = (
-                t[-1],
-                max(width, int(x.max()) + 1),
-                max(height, int(y.max()) + 1),
-            )
+            duration = t[-1]
+            width, height = max(width, int(x.max()) + 1), max(height, int(y.max()) + 1)
         durations.append(duration)
     if not width:
         raise ReadError("holds no events. Check that the recording was saved.")

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from faery.extension import dat, evt
 
-from edgesnn.streams.errors import ReadError, damaged_file
-from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, bin_events
-from edgesnn.streams.events.faery_support import faery_errors, stated_size
+from edgesnn.streams.errors import ReadError, damaged_file, faery_errors
+from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, bin_events, stated_size
 from edgesnn.streams.options import Expected, ReadOptions, Size
 from edgesnn.streams.stream import CHUNK_VALUES, Stream
 

@@ -50,9 +50,8 @@ def with_label_table(stream: Stream, path: Path, hindsight: bool) -> Stream:
                 positions = chunk.times * stream.rate_hz + 0.5
             else:
                 positions = np.arange(len(chunk.samples)) + (consumed + 0.5)
-            yield from late.attach(
-                replace(chunk, labels=on_time.at(positions)), positions, consumed
-            )
+            labelled = replace(chunk, labels=on_time.at(positions))
+            yield from late.attach(labelled, positions, consumed)
             consumed, reached = consumed + len(positions), positions[-1] + 1
         past_end = [each for each in intervals if (each.at or each.end) > reached]
         note(f"labels lie past the end of the stream's {consumed} samples", past_end)

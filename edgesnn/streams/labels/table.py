@@ -22,7 +22,7 @@ from edgesnn.streams.text.lines import (
 
 HEAD_LINES = 50
 LAST_SAMPLE = 2**53  # past any stream, and still exact as a float
-UNNAMED_ROLES = ("start", "end", "label", "at")
+UNNAMED = ["start", "end", "label", "at"]  # the headings of a table that has none
 TIME_ROLES = {
     **dict.fromkeys(("start", "begin", "onset", "from"), "start"),
     **dict.fromkeys(("end", "stop", "offset", "to"), "end"),
@@ -39,49 +39,36 @@ class Interval(NamedTuple):
     line: int
 
 
-class Column(NamedTuple):
-    position: int
-    samples_per_unit: float
-
-    def cell(self, cells: list[str]) -> str:
-        return cells[self.position] if self.position < len(cells) else ""
-
-
 def read_intervals(path: Path, rate_hz: float | None) -> list[Interval]:
     """The table's intervals in order of their start. With no rate, its times count samples."""
     with path.open("rb") as file:
         lines = chain.from_iterable(read_line_batches(file))
         head = list(islice(lines, HEAD_LINES))
         delimiter = find_delimiter(head)
-        skip, columns = _find_columns([line.cells(delimiter) for line in head], rate_hz)
+        skip, header = _find_header([line.cells(delimiter) for line in head])
+        positions = _positions(header, skip)
+        times = {role: header[at] for role, at in positions.items() if role in TIME_ROLES.values()}
+        units = {role: _samples_per_unit(heading, rate_hz) for role, heading in times.items()}
         intervals = []
         for line in chain(head[skip:], lines):
             if line.number > MAX_LABEL_ROWS:
                 raise ReadError(f"has over {MAX_LABEL_ROWS} lines. Use a label column instead.")
             cells = line.cells(delimiter)
             # Audacity gives a label's frequencies on a line that starts with a backslash.
-            is_row = is_data(cells) and cells[0] != "\\"
-            if is_row and (interval := _parse_interval(line, cells, columns)):
-                intervals.append(interval)
-    intervals.sort(key=lambda interval: interval.start)
+            if is_data(cells) and cells[0] != "\\":
+                cells += [""] * len(header)
+                row = {role: cells[position] for role, position in positions.items()}
+                intervals.append(_parse_interval(line, row, units))
+    intervals = sorted((each for each in intervals if each.label), key=lambda each: each.start)
     _check_overlaps(intervals)
     return intervals
 
 
-def _find_columns(head: list[list[str]], rate_hz: float | None) -> tuple[int, dict[str, Column]]:
-    """How many lines precede the first interval, and which column has which role."""
-    for index, cells in enumerate(head):
-        roles = list(map(_role, cells))
-        named = {role: roles.index(role) for role in roles if role}
-        if "start" in named and named.keys() & {"end", "duration"}:
-            if "label" not in named:  # then it is the one column that is not a time
-                if roles.count("other") != 1:
-                    raise ReadError(f"line {index + 1} must name one of its columns 'label'.")
-                named["label"] = named["other"]
-            return index + 1, {
-                role: Column(position, _samples_per_unit(cells[position], rate_hz))
-                for role, position in named.items()
-            }
+def _find_header(head: list[list[str]]) -> tuple[int, list[str]]:
+    """How many lines precede the first interval, and the columns' headings."""
+    for number, cells in enumerate(head, 1):
+        if "start" in (roles := set(map(_role, cells))) and roles & {"end", "duration"}:
+            return number, cells
     skip = 0
     for cells in head:  # skip titles, and at most one header with unknown headings
         if is_data(cells) and any(_parse_time(cell) is not None for cell in cells[:3]):
@@ -91,11 +78,19 @@ def _find_columns(head: list[list[str]], rate_hz: float | None) -> tuple[int, di
             break
     if skip == len(head) and any(head):
         raise ReadError(f"line {skip} has no times. Write each row as start,end,label.")
-    if any(is_data(cells) and len(cells) > len(UNNAMED_ROLES) for cells in head[skip:]):
+    if any(is_data(cells) and len(cells) > len(UNNAMED) for cells in head[skip:]):
         raise ReadError("has more columns than start,end,label,at. Name them in a header.")
-    return skip, {
-        role: Column(position, rate_hz or 1.0) for position, role in enumerate(UNNAMED_ROLES)
-    }
+    return skip, UNNAMED
+
+
+def _positions(header: list[str], line: int) -> dict[str, int]:
+    """The first column with each role."""
+    roles = list(map(_role, header))
+    if "label" not in roles:  # then it is the one column that is not a time
+        if roles.count("other") != 1:
+            raise ReadError(f"line {line} must name one of its columns 'label'.")
+        roles[roles.index("other")] = "label"
+    return {role: roles.index(role) for role in roles if role}
 
 
 def _role(heading: str) -> str | None:
@@ -121,32 +116,29 @@ def _parse_time(cell: str) -> float | None:
     return parse_number(cell)
 
 
-def _parse_interval(line: Line, cells: list[str], columns: dict[str, Column]) -> Interval | None:
+def _parse_interval(line: Line, row: dict[str, str], units: dict[str, float]) -> Interval:
+    """`row` has the cell, and `units` the samples in a unit of time, for each role."""
+
     def samples(role: str) -> float:
-        cell = columns[role].cell(cells)
-        time = _parse_time(cell)
+        time = _parse_time(row[role])
         if time is None or not 0 <= time < math.inf:
             raise line.error(
-                f"has {cell[:40]!r} for {role!r}, which must be a time of 0 or more. "
+                f"has {row[role][:40]!r} for {role!r}, which must be a time of 0 or more. "
                 "Write each row as start,end,label, such as 1.5,4,walk."
             )
-        return time * columns[role].samples_per_unit
+        return time * units[role]
 
     start = samples("start")
-    end = samples("end") if "end" in columns else start + samples("duration")
+    end = samples("end") if "end" in row else start + samples("duration")
     if end < start:
         raise line.error("ends before it starts. Write each row as start,end,label.")
-    at = _round_sample(samples("at")) if "at" in columns and columns["at"].cell(cells) else None
+    at = _round_sample(samples("at")) if row.get("at") else None
     if at is not None and at < _round_sample(end):
         raise line.error("has an 'at' before its end. Leave it empty if the label is not late.")
-    if not columns["label"].cell(cells):
+    if not row["label"]:
         raise line.error("has no label. Name the interval, or delete the line.")
-    label = parse_label(columns["label"].cell(cells))
-    return (
-        Interval(_round_sample(start), _round_sample(end), label, at, line.number)
-        if label
-        else None
-    )
+    label = parse_label(row["label"]) or ""
+    return Interval(_round_sample(start), _round_sample(end), label, at, line.number)
 
 
 def _round_sample(samples: float) -> int:
@@ -155,9 +147,7 @@ def _round_sample(samples: float) -> int:
 
 def _check_overlaps(intervals: list[Interval]) -> None:
     last_ending = None
-    for interval in intervals:
-        if interval.start == interval.end:
-            continue
+    for interval in (each for each in intervals if each.start < each.end):
         if last_ending and interval.start < last_ending.end and interval.label != last_ending.label:
             raise ReadError(
                 f"line {interval.line} ({interval.label}) overlaps line {last_ending.line} "

@@ -122,7 +122,7 @@ def _samples(
 def _table_lines(
     batches: Iterable[Iterator[tuple[str, str]]], losses: Losses
 ) -> Iterator[list[Line]]:
-    """The samples as a table's lines. A new label waits for the next, to rule out a damaged word."""
+    """The samples as a table's lines. A new label, which may be damaged, waits for the next."""
     known, waiting, new_label = {""}, "", ""
     for batch in batches:
         texts = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,38 +33,17 @@ def last_description(batch: Batch) -> Description | None:
             raise ReadError(version_mismatch(message.version))
         if message.kind == Kind.DESCRIPTION:
             try:
-                return Description.unpack(message.payload)
+                description = Description.unpack(message.payload)
             except (ValueError, struct.error) as error:
                 raise _malformed(message, error) from None
+            check_class_count(len(description.class_names))
+            return description
     return None
 
 
-def stream_of(
-    description: Description,
-    batches: Iterable[Batch],
-    options: ReadOptions,
-    notes: list[str],
-    *,
-    live: bool,
-) -> Stream:
-    """A `live` stream may start at any sample number, and yields each batch at once."""
-    receiver = _Receiver(description, options, notes, live)
-    return Stream(
-        "",
-        receiver.chunks(batches),
-        description.channels,
-        runs.SAMPLE_TYPES[description.sample_type].name,
-        rate_hz=description.rate_hz,
-        channel_names=description.channel_names,
-        class_names=receiver.class_names,
-        target_names=description.target_names,
-        marks_recordings=description.marks_recordings,
-        notes=notes,
-        has_labels=description.has_labels,
-    )
+class Receiver:
+    """A `live` one may start at any sample number, and yields each batch at once."""
 
-
-class _Receiver:
     def __init__(
         self, description: Description, options: ReadOptions, notes: list[str], live: bool
     ) -> None:
@@ -74,8 +52,7 @@ class _Receiver:
         self._notes, self._losses = notes, Losses(notes)
         self._targets = len(description.target_names)
         self._max_rows = samples_per_chunk(description.channels)
-        check_class_count(len(description.class_names))
-        self.class_names = list(description.class_names)
+        self._class_names = list(description.class_names)
         self._next_sample: int | None = None if live else 0
         self._sequence = -1
         self._in_sequence = False  # no packet has been lost since the last readings
@@ -84,7 +61,23 @@ class _Receiver:
         self._length, self._ends = 0, False
         self._late: list[LateLabel] = []
 
-    def chunks(self, batches: Iterable[Batch]) -> Iterator[Chunk]:
+    def stream(self, batches: Iterable[Batch]) -> Stream:
+        description = self._description
+        return Stream(
+            "",
+            self._chunks(batches),
+            description.channels,
+            runs.SAMPLE_TYPES[description.sample_type].name,
+            rate_hz=description.rate_hz,
+            channel_names=description.channel_names,
+            class_names=self._class_names,
+            target_names=description.target_names,
+            marks_recordings=description.marks_recordings,
+            notes=self._notes,
+            has_labels=description.has_labels,
+        )
+
+    def _chunks(self, batches: Iterable[Batch]) -> Iterator[Chunk]:
         for batch in batches:
             for message in batch:
                 if message is None:
@@ -112,7 +105,7 @@ class _Receiver:
             yield from self._readings(message.payload)
         elif message.kind == Kind.LATE_LABEL:
             label, begins, ends = LATE_LABEL.unpack(message.payload)
-            is_valid = self._in_sequence and label < len(self.class_names) and ends < begins
+            is_valid = self._in_sequence and label < len(self._class_names) and ends < begins
             if is_valid and not self._drops_late_labels:
                 self._late.append(LateLabel(begins, ends, label))
             else:
@@ -122,8 +115,7 @@ class _Receiver:
 
     def _update_description(self, description: Description) -> None:
         if description.extends(self._description):
-            check_class_count(len(description.class_names))
-            self._description, self.class_names[:] = description, description.class_names
+            self._description, self._class_names[:] = description, description.class_names
         elif not self._description.extends(description):
             raise ReadError("changed its channels, rate or classes midway. Start again.")
 
@@ -134,7 +126,7 @@ class _Receiver:
         )
         yield from self._skip_to(first)
         for run in received:
-            if not self._targets and run.label >= len(self.class_names):
+            if not self._targets and run.label >= len(self._class_names):
                 self._losses.count("labels of no described class", len(run.values))
                 run = run._replace(label=runs.NO_LABEL)
             yield from self._append(run)
@@ -168,11 +160,9 @@ class _Receiver:
             return
         pending = self._runs or [runs.Run(np.empty((0, self._description.channels)), runs.NO_LABEL)]
         samples = as_float32(np.concatenate([run.values for run in pending]), self._missing)
-        chunk = Chunk(samples, None, self._ends, late_labels=tuple(self._late))
-        if self._description.has_labels:
-            chunk = replace(
-                chunk, labels=np.concatenate([r.labels(self._targets) for r in pending])
-            )
+        labels = [run.labels(self._targets) for run in pending if self._description.has_labels]
+        joined = np.concatenate(labels) if labels else None
+        chunk = Chunk(samples, joined, self._ends, late_labels=tuple(self._late))
         self._runs, self._length, self._ends, self._late = [], 0, False, []
         yield chunk
 

@@ -39,7 +39,7 @@ class PortReader:
         self._stop.set()
         self._thread.join()
 
-    def reads(self) -> Iterator[bytes]:
+    def reads(self, notes: list[str]) -> Iterator[bytes]:
         """Yields empty bytes while the port is idle, and ends if it stays unplugged."""
         while self._thread.is_alive() or not self._reads.empty():
             data = bytearray()
@@ -47,7 +47,10 @@ class PortReader:
                 data += self._reads.get(timeout=_IDLE_S)
                 while len(data) < _BATCH_BYTES:
                     data += self._reads.get_nowait()
+            if self.port.unplugged and _UNPLUGGED not in notes:
+                notes.append(_UNPLUGGED)
             yield bytes(data)
+        notes.append(f"The port did not return in {ports.TIMEOUT_S:g} s, which ended the stream.")
 
     def _read_port(self) -> None:
         with contextlib.closing(self.port):
@@ -62,7 +65,7 @@ class PortReader:
 
 def read(reader: PortReader, options: ReadOptions, expected: Expected | None) -> Stream:
     notes: list[str] = []
-    reads = _read_with_notes(reader, notes)
+    reads = reader.reads(notes)
     parser, splitter = Parser(), lines.LineSplitter()
     messages: packets.Batch = []
     texts: list[str] = []
@@ -71,7 +74,7 @@ def read(reader: PortReader, options: ReadOptions, expected: Expected | None) ->
         messages = messages[-_MAX_UNDECIDED:] + parser.feed(data)
         if description := packets.last_description(messages):
             batches = chain([messages], map(parser.feed, reads))
-            return packets.stream_of(description, batches, options, notes, live=True)
+            return packets.Receiver(description, options, notes, live=True).stream(batches)
         texts = texts[-_MAX_UNDECIDED:] + splitter.feed(data)
         if not any(messages) and lines.first_sample_line(texts) is not None:
             later = map(splitter.feed, reads)
@@ -83,11 +86,3 @@ def read(reader: PortReader, options: ReadOptions, expected: Expected | None) ->
         f"sent neither packets nor lines of numbers at {port.baud} baud.{last_line} "
         f"For another baud rate, write serial:{port.name}@9600."
     )
-
-
-def _read_with_notes(reader: PortReader, notes: list[str]) -> Iterator[bytes]:
-    for data in reader.reads():
-        if reader.port.unplugged and _UNPLUGGED not in notes:
-            notes.append(_UNPLUGGED)
-        yield data
-    notes.append(f"The port did not return within {ports.TIMEOUT_S:g} s, which ended the stream.")

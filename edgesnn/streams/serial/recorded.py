@@ -9,36 +9,27 @@ from itertools import chain
 
 from edgesnn.streams.errors import ReadError
 from edgesnn.streams.options import ReadOptions
-from edgesnn.streams.serial.packets import Batch, last_description, stream_of
+from edgesnn.streams.serial.packets import Batch, Receiver, last_description
 from edgesnn.streams.stream import Chunk, Stream
 from edgesnn.wire.packets import Parser
 
 _READ_BYTES = 1 << 16
-_NO_DESCRIPTION = "holds no undamaged description of its samples. Copy or record it again."
 
 
 def read(file: BufferedReader, options: ReadOptions) -> Stream:
     """`file` is positioned after the magic string."""
-    if file.seekable():
-        return _from_file(file, options)
-    batches = _batches(file)
-    for batch in batches:
-        if description := last_description(batch):
-            return stream_of(description, chain([batch], batches), options, [], live=True)
-    raise ReadError(_NO_DESCRIPTION)
-
-
-def _from_file(file: BufferedReader, options: ReadOptions) -> Stream:
-    """Reads ahead for the last description, which names every class."""
-    start, description = file.tell(), None
-    for batch in _batches(file):
+    start = file.tell() if file.seekable() else None
+    description, batches = None, _batches(file)
+    for batch in batches:  # a file is read ahead for its last description, which names every class
         description = last_description(batch) or description
-    if description is None:
-        raise ReadError(_NO_DESCRIPTION)
+        if description and start is None:
+            return Receiver(description, options, [], live=True).stream(chain([batch], batches))
+    if description is None or start is None:
+        raise ReadError("holds no undamaged description of its samples. Copy or record it again.")
 
     def from_start() -> Stream:
         file.seek(start)
-        return stream_of(description, _batches(file), options, [], live=False)
+        return Receiver(description, options, [], live=False).stream(_batches(file))
 
     late: list[tuple[int, int, int]] = []  # start, stop, label
     length = 0

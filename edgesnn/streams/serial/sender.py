@@ -59,8 +59,5 @@ class Sender:
             raise EdgeSNNError(f"{stream.name}: cannot be described: {error}.") from None
 
     def _packet(self, kind: Kind, payload: bytes) -> bytes:
-        message, self._sequence = (
-            Message(kind, self._sequence, payload),
-            next_sequence(self._sequence),
-        )
-        return message.packet()
+        sequence, self._sequence = self._sequence, next_sequence(self._sequence)
+        return Message(kind, sequence, payload).packet()

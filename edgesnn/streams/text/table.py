@@ -156,8 +156,9 @@ class RowParser:
                 values.append([math.nan] * len(self._numeric))
                 cells = []
             rows.append(cells + [""] * (self._layout.width - len(cells)))
-        texts = {position: [row[position] for row in rows] for position in self._textual}
-        return Rows(np.reshape(values, (-1, len(self._numeric))), texts)
+        texts = ([row[position] for row in rows] for position in self._textual)
+        table = np.reshape(values, (-1, len(self._numeric)))
+        return Rows(table, dict(zip(self._textual, texts, strict=True)))
 
     def _parse_in_bulk(self, lines: list[Line]) -> Rows:
         """The same result through NumPy. Raises ValueError unless every row is plain."""
@@ -177,9 +178,8 @@ class RowParser:
         values = load(numbers, usecols=self._numeric)
         cells = load(texts, object, usecols=self._textual).T if self._textual else ()
         self._bad_lines = 0
-        return Rows(
-            values, {p: list(map(str.strip, c)) for p, c in zip(self._textual, cells, strict=True)}
-        )
+        stripped = (list(map(str.strip, column)) for column in cells)
+        return Rows(values, dict(zip(self._textual, stripped, strict=True)))
 
     def _count_bad_line(self, error: ReadError, notes: list[str]) -> None:
         """A bad line of a live stream cannot be corrected, so it becomes a gap."""
