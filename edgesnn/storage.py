@@ -33,7 +33,6 @@ class Disk:
 
 
 disk = Disk()
-_held: set[Path] = set()  # the locks of this process
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -83,13 +82,14 @@ class StateFile:
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keeps other processes from writing `path`. The lock dies with its process, and may nest."""
-    lock = _hidden(path.resolve(), "lock")
-    if lock in _held:
-        yield
-        return
+    import filelock  # here, as it takes a third of a short command's time to import
+
+    file = _hidden(path.resolve(), "lock")
+    lock = filelock.FileLock(file, blocking=False, is_singleton=True)
     try:
-        descriptor = _acquire(lock)
-    except BlockingIOError:
+        file.parent.stat()  # or a mistyped folder would be made
+        lock.acquire()
+    except filelock.Timeout:
         raise EdgeSNNError(
             f"{path} is in use by another edgesnn process. Stop that one, or use another state."
         ) from None
@@ -97,14 +97,13 @@ def locked(path: Path) -> Iterator[None]:
         raise EdgeSNNError(
             f"{path}: its folder cannot be written to ({error.strerror}). Name another place."
         ) from error
-    _held.add(lock)
     try:
         yield
     finally:
-        _held.remove(lock)
-        with contextlib.suppress(OSError):
-            lock.unlink()
-        os.close(descriptor)
+        if lock.lock_counter == 1:
+            with contextlib.suppress(OSError):
+                file.unlink()
+        lock.release()
 
 
 def undo_path(state: Path) -> Path:
@@ -112,40 +111,9 @@ def undo_path(state: Path) -> Path:
     return state.with_name(state.name + ".undo")
 
 
-def _acquire(lock: Path) -> int:
-    while True:
-        with contextlib.ExitStack() as on_failure:
-            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-            on_failure.callback(os.close, descriptor)
-            _lock_or_fail(descriptor)
-            if os.fstat(descriptor).st_nlink:  # or else its last holder has just removed it
-                on_failure.pop_all()
-                return descriptor
-
-
-def _lock_or_fail(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
-            raise BlockingIOError from None
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
 def _hidden(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{suffix}")
 
 
 def _digest(path: Path) -> bytes | None:
-    if not path.is_file():
-        return None
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 16):
-            digest.update(block)
-    return digest.digest()
+    return hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None

@@ -128,16 +128,7 @@ def calibrated(tmp_path_factory):
     return Core(tmp_path_factory.mktemp("calibrated") / "model", replace(model, decoding=decoding))
 
 
-CONFIDENCE_BY_CALL = pytest.mark.xfail(
-    strict=True, reason="the Python runtime counts the classes shown by the end of a call"
-)
-
-
-@pytest.mark.parametrize(
-    "device_for",
-    [*(pytest.param(name, marks=CONFIDENCE_BY_CALL) for name in ("runtime", "simulator")), "host"],
-    indirect=True,
-)
+@pytest.mark.parametrize("device_for", ["runtime", "simulator", "host"], indirect=True)
 def test_chunk_size_changes_no_confidence(device_for, calibrated):
     device = device_for(calibrated)
     wanted = in_chunks(device.open(unsure_below=0.8).process, X, Y, 1)
@@ -146,7 +137,6 @@ def test_chunk_size_changes_no_confidence(device_for, calibrated):
         assert_same_decisions(in_chunks(device.open(unsure_below=0.8).process, X, Y, size), wanted)
 
 
-@CONFIDENCE_BY_CALL
 @pytest.mark.parametrize("device_for", BOARDS, indirect=True)
 def test_a_board_gives_the_runtimes_confidences_during_a_lesson(device_for, calibrated):
     found = device_for(calibrated).open().process(X, Y)

@@ -32,7 +32,9 @@ def extract_features(analysis: FeatureConfig, windows: np.ndarray) -> np.ndarray
     if analysis.power:
         parts.append(np.log(variance))
     if analysis.correlation or analysis.lead:
-        parts += _couplings(analysis, np.divide(centred, np.sqrt(variance)[..., None], centred), work[1:])
+        parts += _couplings(
+            analysis, np.divide(centred, np.sqrt(variance)[..., None], centred), work[1:]
+        )
     return np.hstack([part.reshape(len(windows), -1) for part in parts], dtype=np.float32)
 
 

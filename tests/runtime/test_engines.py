@@ -1,14 +1,16 @@
 """The compiled engine against NumPy, and the choice between them."""
 
+import copy
 import os
+import pickle
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from builders import labelled_stream, random_model, regression_stream, weights_of
-from edgesnn.runtime.engines import cache
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +20,8 @@ from edgesnn.export.quantize import quantize
 from edgesnn.frontend import encode
 from edgesnn.model import Encoder
 from edgesnn.runtime import Decisions, Runtime
+from edgesnn.runtime.engines import background, cache
+from edgesnn.runtime.learning.rules import RULES
 
 
 def with_front_end(model, **changes):
@@ -150,35 +154,91 @@ def test_frames_that_are_not_finite_and_inputs_that_must_not_be_clipped_are_refu
     ],
 )
 def test_auto_compiles_only_for_a_job_that_repays_it(samples, cached, wanted, monkeypatch):
-    monkeypatch.setattr(cache, "is_cached", lambda entry_point: cached)
+    monkeypatch.setattr(cache, "was_compiled", lambda kernel, precision: cached)
+    Runtime(random_model(), learn="none", engine="numba")  # fills the cache
     assert Runtime(random_model(), learn="none", expected_samples=samples).engine == wanted
+
+
+def python(script, **environment):
+    """Runs a program that can import `builders`."""
+    paths = os.pathsep.join(sys.path)
+    return subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"PYTHONPATH": paths} | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
 
 
 def test_a_first_compilation_is_announced_and_kept_in_the_users_cache(tmp_path):
     script = (
-        "import numpy; from edgesnn.runtime import engines;"
         "from edgesnn.runtime.engines import cache;"
-        "print(cache.is_cached('judge'));"
-        "from edgesnn.runtime.network.records import Judge; engine = engines.choose_engine('numba');"
-        "x = numpy.zeros((1, 2)); judge = engine.pin(Judge(x[0], 1.0, 1.0, 1.0, x.copy()));"
-        "engine.judge(judge, x, x[0].copy(), x[0].copy())"
+        "from edgesnn.runtime.engines.compiled import compiler;"
+        "from edgesnn.runtime.pipeline import standardise;"
+        "print(cache.was_compiled(standardise, 'float32'));"
+        "compiler.bind(standardise, (), 'float32', may_compile=True)"
     )
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
-    runs = [
-        subprocess.run(
-            [sys.executable, "-c", script],
-            env=environment,
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        for _ in range(2)
-    ]
+    runs = [python(script, XDG_CACHE_HOME=str(tmp_path), NUMBA_CACHE_DIR="") for _ in range(2)]
     assert [(run.stdout, "Compiling" in run.stderr) for run in runs] == [
         ("False\n", True),
         ("True\n", False),
     ]
     assert any(tmp_path.rglob("*.nbc"))
+
+
+def test_auto_goes_on_with_numpy_if_numba_fails_to_import(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
+    run = python(
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r});"
+        "from builders import *; from edgesnn import Runtime;"
+        "runtime = Runtime(random_model(), expected_samples=10**9);"
+        "print(runtime.engine, len(runtime.process(*labelled_stream())))"
+    )
+    assert run.stdout == "numpy 300\n" and "needs an older NumPy" in run.stderr
+
+
+def test_a_live_stream_runs_on_numpy_until_its_kernels_are_compiled(monkeypatch):
+    model, (x, y) = quantize(random_model()), labelled_stream()
+    steady = Runtime(model, engine="numba")
+    compiled, changed_over = threading.Event(), threading.Event()
+    monkeypatch.setattr(cache, "was_compiled", lambda kernel, precision: False)
+    monkeypatch.setattr(background, "_DELAY_S", 0)
+    monkeypatch.setattr(background, "_run_until", lambda stop, command: compiled.wait())
+    live = Runtime(model)
+    try_numba = live._engine.try_numba
+    live._engine.try_numba = lambda may_compile: try_numba(may_compile) and not changed_over.set()
+
+    first = live.process(x[:150], y[:150])
+    assert live.engine == "numpy"
+    compiled.set()
+    assert changed_over.wait(60) and live.engine == "numba"
+    margins = Decisions.join([first, live.process(x[150:], y[150:])]).margin
+    np.testing.assert_array_equal(margins, steady.process(x, y).margin)
+    np.testing.assert_array_equal(weights_of(live), weights_of(steady))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+@pytest.mark.parametrize("rule", ["online", "rehearsal"])
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(engine, rule, clone):
+    (x, y), original = labelled_stream(), Runtime(random_model(), engine=engine, rule=rule)
+    original.process(x[:130], y[:130])
+    twin, before = clone(original), weights_of(original)
+    found = twin.process(x[130:], y[130:])
+    np.testing.assert_array_equal(weights_of(original), before)
+    np.testing.assert_array_equal(found.margin, original.process(x[130:], y[130:]).margin)
+    np.testing.assert_array_equal(weights_of(twin), weights_of(original))
+    assert twin.engine == engine and not np.array_equal(weights_of(twin), before)
+
+
+def test_a_new_rule_runs_on_a_model_that_was_made_before_it(monkeypatch):
+    model, (x, y) = random_model(), labelled_stream()
+    monkeypatch.setitem(RULES, "newer", replace(RULES["online"]))
+    monkeypatch.setitem(RULES, "untuned", replace(RULES["online"], step_sizes="untuned"))
+    newer, online = (Runtime(model, engine="numpy", rule=rule) for rule in ("newer", "online"))
+    np.testing.assert_array_equal(newer.scores(x, y), online.scores(x, y))
+    with pytest.raises(EdgeSNNError, match="no step sizes for the untuned rule"):
+        Runtime(model, rule="untuned")
 
 
 def test_a_long_replay_can_be_spread_over_several_blocks():

@@ -48,7 +48,9 @@ def _load(kernel: Function, precision: str, may_compile: bool) -> Any:
         _register()
         hints = get_type_hints(kernel, include_extras=True)
         signature = tuple(_type(hints[name], precision) for name in hints if name != "return")
-        options: Any = _OPTIONS | internals.ENTRY_OPTIONS | {"nogil": True, "cache": cache.is_writable()}
+        options: Any = (
+            _OPTIONS | internals.ENTRY_OPTIONS | {"nogil": True, "cache": cache.is_writable()}
+        )
         with (
             internals.caching_in(cache.folder()),
             event.install_listener("numba:compile", _BeforeCompiling(kernel, may_compile)),
