@@ -34,20 +34,11 @@ def library_errors(kind: str, *errors: type[Exception]) -> Iterator[None]:
     """Reraises as `ReadError` the `errors` with which a library rejects a file."""
     try:
         yield
-    except errors as error:
-        raise ReadError(
-            f"is damaged, or is not {kind} ({str(error)[:120]}). Copy or save it again."
-        ) from None
-
-
-@contextmanager
-def faery_errors() -> Iterator[None]:
-    try:
-        yield
     except BaseException as error:
-        # A Rust panic is no `Exception`, and its class cannot be imported.
-        if isinstance(error, RuntimeError) or type(error).__name__ == "PanicException":
-            raise damaged_file(str(error)[:120]) from None
+        # faery is written in Rust, whose panic is no `Exception` and cannot be imported.
+        if isinstance(error, errors) or type(error).__name__ == "PanicException":
+            cause = f"is damaged, or is not {kind} ({str(error)[:120]})"
+            raise ReadError(f"{cause}. Copy or save it again.") from None
         raise
 
 

@@ -96,7 +96,7 @@ def same_rate(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=RATE_TOLERANCE)
 
 
-def match_stream(stream: Stream, expected: Expected, owner: str) -> Stream:
+def match_stream(stream: Stream, expected: Expected | Stream, owner: str) -> Stream:
     """The stream with `expected`'s channels, in its order. `owner` names `expected` in errors."""
     if stream.rate_hz and expected.rate_hz and not same_rate(stream.rate_hz, expected.rate_hz):
         raise ReadError(

@@ -99,11 +99,8 @@ def join_files(
     if expected is None and (image := _common_image_shape(parts)):
         return join_files(name, files, options, image)
     combined = _combined_stream(name, parts)
-    shared = Expected(
-        combined.channels, combined.dtype, combined.rate_hz, combined.channel_names, combined.shape
-    )
     for part in parts:
-        _match_part(part, shared, combined.target_names)
+        _match_part(part, combined)
 
     labels_from = _label_source(files, parts, options)
     from_paths = [file.label_and_subject(labels_from) for file in files]
@@ -123,7 +120,7 @@ def join_files(
     def chunks() -> Iterator[Chunk]:
         noted: set[str] = set()
         for file, (label, subject) in zip(files, from_paths, strict=True):
-            part = _match_part(open_labelled(file), shared, combined.target_names)
+            part = _match_part(open_labelled(file), combined)
             for chunk in mark_recording_end(part.chunks):
                 with error_context(part.name):
                     chunk = _renumber_labels(chunk, part.class_names, label, classes)
@@ -169,7 +166,8 @@ def _combined_stream(name: str, parts: list[Stream]) -> Stream:
     )
 
 
-def _match_part(part: Stream, shared: Expected, target_names: tuple[str, ...]) -> Stream:
+def _match_part(part: Stream, shared: Stream) -> Stream:
+    target_names = shared.target_names
     with error_context(part.name):
         if part.channels != shared.channels and not (part.shape and shared.shape):
             raise ReadError(

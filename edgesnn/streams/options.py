@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.streams.formats import FORMATS
-from edgesnn.streams.stream import MAX_CHANNELS, MAX_SIDE
+from edgesnn.streams.limits import MAX_CHANNELS, MAX_SIDE
 
 LABEL_SOURCES = ("folder", "file", "none")
 DTYPES = (

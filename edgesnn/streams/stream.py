@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from edgesnn.streams.errors import ReadError
-
-# These bound a reader's memory, whatever a file claims. docs/data.md lists them.
-CHUNK_VALUES = 65_536
-MAX_CHANNELS = CHUNK_VALUES  # so that a chunk always holds a whole sample
-MAX_SIDE = 16_384  # pixels of a sensor or a frame
-MAX_CLASSES = 4096
-MAX_LINE_CHARS = 2**20
-MAX_LABEL_ROWS = 100_000
-MAX_WHOLE_BYTES = 16 * 2**20  # for what is read at once: a JSON file, an .npz's small arrays
+from edgesnn.streams.limits import check_class_count
 
 
 @dataclass(frozen=True)
@@ -63,15 +55,6 @@ class Stream:
     sensor: str | None = None  # "events" or "image", if the format implies it
 
 
-def samples_per_chunk(channels: int) -> int:
-    if not 1 <= channels <= MAX_CHANNELS:
-        raise ReadError(
-            f"has {channels} values a sample, and 1 to {MAX_CHANNELS} can be read. "
-            "Time must be the first axis."
-        )
-    return CHUNK_VALUES // channels
-
-
 def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 1) -> np.ndarray:
     """A float32 copy in which every kind of gap is NaN: `missing`, infinity and overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -85,15 +68,11 @@ def as_float32(values: np.ndarray | list, missing: float | None, scale: float = 
     return floats
 
 
-def slice_chunk(chunk: Chunk, start: int, stop: int) -> Chunk:
-    """Samples `start` to `stop` of a chunk, with their labels and times."""
-    return replace(
-        chunk,
-        samples=chunk.samples[start:stop],
-        labels=None if chunk.labels is None else chunk.labels[start:stop],
-        times=None if chunk.times is None else chunk.times[start:stop],
-        ends_recording=chunk.ends_recording and stop == len(chunk.samples),
-    )
+def slice_chunk(chunk: Chunk, start: int, stop: int, **changes: Any) -> Chunk:
+    """Samples `start` to `stop` of a chunk, with their labels and times, and other `changes`."""
+    changes.setdefault("ends_recording", chunk.ends_recording and stop == len(chunk.samples))
+    labels, times = (None if x is None else x[start:stop] for x in (chunk.labels, chunk.times))
+    return replace(chunk, samples=chunk.samples[start:stop], labels=labels, times=times, **changes)
 
 
 def mark_recording_end(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -118,11 +97,3 @@ class ClassIndex:
             self._numbers[name] = len(self.names)
             self.names.append(name)
         return self._numbers[name]
-
-
-def check_class_count(count: int) -> None:
-    if count > MAX_CLASSES:
-        raise ReadError(
-            f"has more than {MAX_CLASSES} classes. "
-            "Check that its labels are classes, not measurements or serial numbers."
-        )

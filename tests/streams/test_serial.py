@@ -123,6 +123,11 @@ def test_a_time_column_gives_the_rate_and_a_label_column_the_classes(listen):
     assert (stream.x[:, 0].tolist(), stream.y) == (list(range(30)), [-1] * 10 + [0] * 10 + [1] * 10)
 
 
+def test_damaged_lines_do_not_lower_the_rate(listen):
+    rows = (f"{20 * n},{n}\n" if n < 5 or n % 3 else "7,\xff\n" for n in range(30))
+    assert listen(("time_ms,x\n" + "".join(rows)).encode()).rate_hz == 50
+
+
 def test_a_port_that_says_nothing_readable_is_named_with_its_baud_rate(listen):
     with pytest.raises(EdgeSNNError, match=r"at 115200 baud.*No IMU.*@9600"):
         listen(b"\xe0\x1c\xfc\nNo IMU found!\n")

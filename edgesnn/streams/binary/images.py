@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgesnn.streams.errors import ReadError, library_errors
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.stream import Chunk, Stream, as_float32, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, as_float32
 
 LARGEST_DEFAULT = Size(64, 64)
 _PIL_FORMATS = ("PNG", "JPEG")

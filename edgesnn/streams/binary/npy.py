@@ -21,8 +21,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from edgesnn.streams.errors import ReadError, library_errors
+from edgesnn.streams.limits import MAX_WHOLE_BYTES, samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import MAX_WHOLE_BYTES, Chunk, Stream, as_float32, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, as_float32
 
 MAX_HEADER_BYTES = 10_000  # NumPy's own limit, which it applies only after reading the header
 

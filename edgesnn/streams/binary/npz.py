@@ -16,16 +16,9 @@ import numpy as np
 from edgesnn.streams.binary.npy import StoredArray, array_stream, numpy_errors
 from edgesnn.streams.errors import ReadError, join_names, library_errors
 from edgesnn.streams.events.binning import Events, bin_events
+from edgesnn.streams.limits import CHUNK_VALUES, check_class_count, samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import (
-    CHUNK_VALUES,
-    Chunk,
-    Stream,
-    as_float32,
-    check_class_count,
-    samples_per_chunk,
-    slice_chunk,
-)
+from edgesnn.streams.stream import Chunk, Stream, as_float32, slice_chunk
 
 EVENT_KEYS = ("ev_t_us", "ev_x", "ev_y", "ev_p")  # in the order of `Events`
 
@@ -145,9 +138,9 @@ def _split_at_recordings(archive: Archive, stream: Stream, length: int) -> Strea
             first, last = last, last + len(chunk.samples)
             for recording in range(bisect_right(bounds, first) - 1, bisect_left(bounds, last)):
                 start, stop = bounds[recording : recording + 2].tolist()
-                part = slice_chunk(chunk, max(start - first, 0), stop - first)
-                subject = subjects[recording] if subjects else None
-                yield replace(part, ends_recording=marked and stop <= last, subject=subject)
+                span = max(start - first, 0), stop - first
+                ends, subject = marked and stop <= last, subjects[recording] if subjects else None
+                yield slice_chunk(chunk, *span, ends_recording=ends, subject=subject)
 
     return replace(stream, chunks=chunks(), marks_recordings=marked)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from edgesnn.streams.errors import ReadError
 from edgesnn.streams.formats import RECORDING_MAGIC
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import Chunk, Stream, as_float32, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, as_float32
 
 
 def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) -> Stream:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from io import BufferedReader
 
 from edgesnn.streams.errors import ReadError, library_errors
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import Chunk, Stream, as_float32, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, as_float32
 
 # Every bit depth is read in 16-bit units, so that a model trained on any WAV files
 # accepts a microphone's raw int16 samples.

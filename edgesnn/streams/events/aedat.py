@@ -9,10 +9,11 @@ from io import BufferedReader
 
 from faery.extension import aedat
 
-from edgesnn.streams.errors import ReadError, damaged_file, faery_errors, library_errors
+from edgesnn.streams.errors import ReadError, damaged_file, library_errors
 from edgesnn.streams.events.binning import Events, bin_events, stated_size
+from edgesnn.streams.limits import MAX_WHOLE_BYTES
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import MAX_WHOLE_BYTES, Stream
+from edgesnn.streams.stream import Stream
 
 MAGIC = b"#!AER-DAT4.0\r\n"
 _MAX_JUMP_US = 100_000
@@ -36,7 +37,7 @@ def read_events(file: BufferedReader) -> Iterator[Events]:
 def _cameras(file: BufferedReader) -> dict[int, tuple[int, int]]:
     """The width and height of each track of events."""
     _check_container(file)
-    with faery_errors(), aedat.Decoder(file.name) as decoder:
+    with library_errors("AEDAT 4", RuntimeError), aedat.Decoder(file.name) as decoder:
         cameras = {t.id: t.dimensions for t in decoder.tracks() if t.data_type == "events"}
     if not cameras:
         raise ReadError("holds no track of events. Record the camera's `events` output.")
@@ -45,7 +46,7 @@ def _cameras(file: BufferedReader) -> dict[int, tuple[int, int]]:
 
 def _batches(path: str, camera: int) -> Iterator[Events]:
     latest = jump = 0  # the last event's time, and the clock's step to it
-    with faery_errors(), aedat.Decoder(path) as decoder:
+    with library_errors("AEDAT 4", RuntimeError), aedat.Decoder(path) as decoder:
         for track, packet in decoder:
             if track.id != camera or not len(packet):
                 continue

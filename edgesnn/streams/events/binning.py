@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesnn.streams.errors import ReadError, damaged_file
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.stream import Chunk, Stream, mark_recording_end, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, mark_recording_end
 
 DEFAULT_RATE_HZ = 100.0
 LONGEST_DEFAULT_SIDE = 40  # keeps N-MNIST's 34 pixels, and makes the usual 32 of 128
@@ -43,7 +44,10 @@ def bin_events(
     if rate_hz > 1e6:
         raise ReadError("its times are whole microseconds. Give a --rate of at most 1000000.")
     durations, extent = _scan(recordings())
-    wanted = _frame_of(expected) or options.frame_size
+    wanted = options.frame_size
+    match expected and expected.shape:
+        case (2, height, width):
+            wanted = Size(width, height)
     if sensor is None:
         sensor = Size(*map(max, extent, wanted or extent))
     elif not sensor.holds(extent):
@@ -88,13 +92,6 @@ def stated_size(dimensions: tuple[int, int], options: ReadOptions) -> Size:
     if options.sensor_size and not options.sensor_size.holds(stated):
         raise ReadError(f"its sensor has {stated} pixels, more than --sensor-size says.")
     return options.sensor_size or stated
-
-
-def _frame_of(expected: Expected | None) -> Size | None:
-    match expected and expected.shape:
-        case (2, height, width):
-            return Size(width, height)
-    return None
 
 
 def _default_frame(sensor: Size) -> Size:

@@ -9,8 +9,9 @@ import numpy as np
 
 from edgesnn.streams.errors import ReadError
 from edgesnn.streams.events.binning import Events, bin_events
+from edgesnn.streams.limits import CHUNK_VALUES
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.stream import CHUNK_VALUES, Stream
+from edgesnn.streams.stream import Stream
 
 SENSOR = Size(34, 34)
 # The low 24 bits of "rest" are a polarity and then the time. Its high bits overlap "y".

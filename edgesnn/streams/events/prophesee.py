@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from faery.extension import dat, evt
 
-from edgesnn.streams.errors import ReadError, damaged_file, faery_errors
+from edgesnn.streams.errors import ReadError, damaged_file, library_errors
 from edgesnn.streams.events.binning import MAX_DISORDER_US, Events, bin_events, stated_size
+from edgesnn.streams.limits import CHUNK_VALUES
 from edgesnn.streams.options import Expected, ReadOptions, Size
-from edgesnn.streams.stream import CHUNK_VALUES, Stream
+from edgesnn.streams.stream import Stream
 
 _HEADER = re.compile(rb"(?:%[\t -~]*\r?\n)*")
 _IS_RAW = re.compile(r"^% (evt|format) ", re.MULTILINE)
@@ -50,7 +51,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
     def open_decoder() -> Any:
         return (evt if is_raw else dat).Decoder(file.name, _UNSTATED, None if is_raw else "dat2")
 
-    with faery_errors(), open_decoder() as decoder:
+    with library_errors("RAW or DAT", RuntimeError), open_decoder() as decoder:
         version, dimensions = decoder.version, decoder.dimensions
     if is_raw and version not in _RAW_CLOCKS:
         raise ReadError(f"is {version.upper()}, and EVT2 and EVT3 can be read. Convert it to DAT.")
@@ -66,7 +67,7 @@ def read(file: BufferedReader, options: ReadOptions, expected: Expected | None) 
         sensor = stated_size(dimensions, options)
 
     def batches() -> Iterator[Events]:
-        with faery_errors(), open_decoder() as decoder:
+        with library_errors("RAW or DAT", RuntimeError), open_decoder() as decoder:
             for packet in decoder:
                 if not is_raw:
                     yield Events(packet["t"], packet["x"], packet["y"], packet["payload"])

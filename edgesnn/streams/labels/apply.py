@@ -97,7 +97,7 @@ class _LateLabels:
         start = 0
         for stop, intervals in cuts.items():
             known = tuple(self._late_label(interval, consumed + stop) for interval in intervals)
-            yield replace(slice_chunk(chunk, start, stop), late_labels=known)
+            yield slice_chunk(chunk, start, stop, late_labels=known)
             start = stop
 
     def _late_label(self, interval: Interval, now: int) -> LateLabel:

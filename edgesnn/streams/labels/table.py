@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgesnn.streams.errors import ReadError
-from edgesnn.streams.stream import MAX_LABEL_ROWS
+from edgesnn.streams.limits import MAX_LABEL_ROWS
 from edgesnn.streams.text.headings import is_label_heading, split_words, unit_seconds
 from edgesnn.streams.text.lines import (
     Line,

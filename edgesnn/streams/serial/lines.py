@@ -11,9 +11,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from edgesnn.streams.limits import MAX_LINE_CHARS
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.serial.losses import Losses
-from edgesnn.streams.stream import MAX_LINE_CHARS, Chunk, Stream
+from edgesnn.streams.stream import Chunk, Stream
 from edgesnn.streams.text.columns import Columns, choose_columns
 from edgesnn.streams.text.headings import is_label_heading
 from edgesnn.streams.text.layout import Layout

@@ -8,16 +8,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from edgesnn.streams.errors import ReadError
+from edgesnn.streams.limits import check_class_count, samples_per_chunk
 from edgesnn.streams.options import ReadOptions
 from edgesnn.streams.serial.losses import Losses
-from edgesnn.streams.stream import (
-    Chunk,
-    LateLabel,
-    Stream,
-    as_float32,
-    check_class_count,
-    samples_per_chunk,
-)
+from edgesnn.streams.stream import Chunk, LateLabel, Stream, as_float32
 from edgesnn.wire import runs
 from edgesnn.wire.packets import SEQUENCES, VERSION, Kind, Message, version_mismatch
 from edgesnn.wire.payloads import LATE_LABEL, READINGS, SAMPLE_NUMBERS, U32, Description
@@ -100,7 +94,10 @@ class Receiver:
         self._in_sequence &= (message.sequence - self._sequence) % SEQUENCES == 1
         self._sequence = message.sequence
         if description := last_description([message]):
-            self._update_description(description)
+            if description.extends(self._description):
+                self._description, self._class_names[:] = description, description.class_names
+            elif not self._description.extends(description):
+                raise ReadError("changed its channels, rate or classes midway. Start again.")
         elif message.kind == Kind.READINGS:
             yield from self._readings(message.payload)
         elif message.kind == Kind.LATE_LABEL:
@@ -112,12 +109,6 @@ class Receiver:
                 self._losses.count("late labels that could not be placed")
         elif message.kind == Kind.FINISHED:
             yield from self._skip_to(*U32.unpack(message.payload))
-
-    def _update_description(self, description: Description) -> None:
-        if description.extends(self._description):
-            self._description, self._class_names[:] = description, description.class_names
-        elif not self._description.extends(description):
-            raise ReadError("changed its channels, rate or classes midway. Start again.")
 
     def _readings(self, payload: bytes) -> Iterator[Chunk]:
         first, ends, size = READINGS.unpack_from(payload)

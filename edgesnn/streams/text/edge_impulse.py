@@ -7,8 +7,9 @@ import math
 from io import BufferedReader
 
 from edgesnn.streams.errors import ReadError, library_errors
+from edgesnn.streams.limits import MAX_WHOLE_BYTES, samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
-from edgesnn.streams.stream import MAX_WHOLE_BYTES, Chunk, Stream, as_float32, samples_per_chunk
+from edgesnn.streams.stream import Chunk, Stream, as_float32
 
 FORMAT = "Edge Impulse JSON, whose payload has interval_ms, sensors and values"
 

@@ -5,15 +5,11 @@ from __future__ import annotations
 import re
 
 SECONDS_PER_UNIT = {
-    word: seconds
-    for seconds, words in (
-        (1e-9, ("ns", "nanos", "nanoseconds")),
-        (1e-6, ("us", "µs", "μs", "micros", "microseconds")),
-        (1e-3, ("ms", "msec", "millis", "milliseconds")),
-        (1.0, ("s", "sec", "secs", "seconds")),
-        (60.0, ("min", "minutes")),
-    )
-    for word in words
+    **dict.fromkeys(("ns", "nanos", "nanoseconds"), 1e-9),
+    **dict.fromkeys(("us", "µs", "μs", "micros", "microseconds"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e-3),
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
+    **dict.fromkeys(("min", "minutes"), 60.0),
 }
 TIME_WORDS = {"time", "timestamp", "datetime", "date", "elapsed", "epoch"}
 TIME_WORDS |= {"seconds", "millis", "milliseconds", "micros", "microseconds"}

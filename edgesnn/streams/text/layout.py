@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from edgesnn.streams.errors import ReadError
-from edgesnn.streams.stream import samples_per_chunk
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.text.headings import is_time_heading
 from edgesnn.streams.text.lines import Line, count_numbers, find_delimiter, is_data, parse_number
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from edgesnn.streams.errors import ReadError
-from edgesnn.streams.stream import MAX_LINE_CHARS
+from edgesnn.streams.limits import MAX_LINE_CHARS
 
 READ_BYTES = 32_768
 DELIMITERS = "\t;,| "  # a tie goes to the earlier: "0,1;0,2" holds two numbers either way

@@ -6,7 +6,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from io import BufferedReader
 from itertools import chain, groupby
@@ -15,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesnn.streams.errors import ReadError
+from edgesnn.streams.limits import samples_per_chunk
 from edgesnn.streams.options import Expected, ReadOptions
 from edgesnn.streams.stream import (
     Chunk,
@@ -22,7 +22,6 @@ from edgesnn.streams.stream import (
     Stream,
     as_float32,
     mark_recording_end,
-    samples_per_chunk,
     slice_chunk,
 )
 from edgesnn.streams.text.clock import Clock
@@ -114,20 +113,18 @@ class RowParser:
                 yield from mark_recording_end(recording)
 
     def _chunks(self, batches: Iterable[list[Line]]) -> Iterator[Chunk]:
-        columns = self._columns
+        columns, clock = self._columns, self._clock
         for batch in batches:
             if not len((rows := self._parse(batch, self.stream.notes)).values):
                 continue
             samples = as_float32(rows.values[:, : len(columns.channels)], self._missing)
-            chunk = Chunk(samples, self._labels(rows))
-            if self._clock and self._clock.rate_hz:
-                chunk = replace(chunk, times=self._clock.seconds(rows.cells[columns.time]))
-            stop = 0
+            times = clock.seconds(rows.cells[columns.time]) if clock and clock.rate_hz else None
+            chunk, stop = Chunk(samples, self._labels(rows), times=times), 0
             for subject, run in groupby(rows.cells.get(columns.subject) or [""] * len(samples)):
                 start, stop = stop, stop + len(list(run))
                 for first in range(start, stop, self._max_rows):
-                    part = slice_chunk(chunk, first, min(first + self._max_rows, stop))
-                    yield replace(part, subject=subject or None)
+                    last = min(first + self._max_rows, stop)
+                    yield slice_chunk(chunk, first, last, subject=subject or None)
 
     def _labels(self, rows: Rows) -> np.ndarray | None:
         if self._columns.targets:
