@@ -52,8 +52,7 @@ def online_bptt(model: Model, calibration: Sequence[Clip], learning_rate: float)
         torch.nn.functional.cross_entropy(activity.scores[:, 0], y.long()).backward()
         optimiser.step()
         state = [LIFState(*(part.detach() for part in layer)) for layer in activity.state]
-    means = [part.input_mean for part in model.network.parts.values()]
-    return replace(model, network=network.describe(means))
+    return replace(model, network=network.describe())
 
 
 def mean_accuracy(study: Study, runtimes: Iterable[Runtime]) -> float:

@@ -65,26 +65,21 @@ def export(
     agreement = {}
     if network is not None:
         agreement["PyTorch"] = compare(model, "PyTorch", torch_backend(network))
-    firing = (
-        compare_firing(model, fitted.model) if fitted.model.precision != model.precision else []
-    )
+    quantized = fitted.model.precision != model.precision
+    firing = compare_firing(model, fitted.model) if quantized else []
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".edgesnn-", dir=out.resolve().parent) as scratch:
         staged = Path(scratch)
         graph = build_graph(fitted.model.network, fitted.model.decoding.step_weights)
         write_bundle(staged, fitted.model, graph)
-        agreement["onnxruntime"] = _verify_bundle(staged)
+        onnx.checker.check_model(staged / GRAPH, full_check=True)
+        written = read_bundle(staged).model  # so that the files themselves are verified
+        agreement["onnxruntime"] = compare(written, "onnxruntime", onnx_backend(staged / GRAPH))
         set_aside = place(staged, out, keep_earlier=state is not None)
     if c_folder:
         write_c(read_bundle(out), c_folder)
     return Exported(out, fitted, agreement, set_aside, firing)
-
-
-def _verify_bundle(folder: Path) -> float:
-    """Reads the bundle back from disk, and compares its graph with the runtime."""
-    onnx.checker.check_model(folder / GRAPH, full_check=True)
-    return compare(read_bundle(folder).model, "onnxruntime", onnx_backend(folder / GRAPH))
 
 
 def is_checkpoint(source: Source) -> bool:

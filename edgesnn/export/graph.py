@@ -12,18 +12,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
-from edgesnn.export.operators import (
-    NODES,
-    Activity,
-    FloatNodes,
-    Planes,
-    as_flat,
-    as_planes,
-    dense_operands,
-    kernels,
-)
+from edgesnn.export.operators import FLOAT, Activity, FloatNodes, IntegerNodes
 from edgesnn.model import Layer, Network, Readout, fixed_point
 from edgesnn.model.bundle import tensor_file
 from edgesnn.model.network import shortcut_sites
@@ -53,7 +45,8 @@ def _state(layer: Layer) -> list[str]:
 
 
 def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
-    graph, states = NODES[network.readout.weights.dtype.name]("edgesnn"), state_names(network)
+    graph = (FloatNodes if network.readout.weight_bits is None else IntegerNodes)("edgesnn")
+    states = state_names(network)
     tensors: list[TensorProto] = []
     parameters = {
         owner: _parameters(graph, tensors, owner, part) for owner, part in network.parts.items()
@@ -70,8 +63,7 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
             shortcut = _shortcut(graph, activities[index - 1], network.layers[index - 1], layer)
             drives = graph.added(drives, shortcut)
         numbers = {name: number for number, (at, name) in enumerate(states) if at == index}
-        fired = _neurons(graph, owner, layer, parameters[owner], numbers, drives)
-        activities.append(_output(graph, fired, layer))
+        activities.append(_neurons(graph, owner, layer, parameters[owner], numbers, drives))
     scores = drive(activities[-1], "readout")
     if network.direct:
         scores = graph.added(scores, drive(activities[0], "direct"))
@@ -96,17 +88,25 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
 
 
 def _drive(graph: FloatNodes, x: Activity, part: Layer | Readout, names: Parameters) -> str:
+    """The weights are reordered to suit the input, which costs time only at loading."""
+    weights, bias = names["weights"], names["bias"]
     if isinstance(part, Layer) and (geometry := part.convolution):
-        planes = as_planes(graph, x, part.input_channels, geometry.input_grid)
-        weights = kernels(graph, names["weights"], geometry.kernel, part.channels)
-        return graph.convolved(planes, weights, names["bias"], part)
-    return graph.drive(*dense_operands(graph, x, names["weights"]), names["bias"], part)
+        planes = graph.as_planes(x, part.input_channels, geometry.input_grid)
+        by_tap = graph.reshaped(weights, *geometry.kernel, -1, part.channels)
+        kernels = graph.add("Transpose", by_tap, perm=(3, 2, 0, 1))  # [to, from, row, column]
+        return graph.convolved(planes, kernels, bias, part)
+    if x.planes:
+        by_site = graph.reshaped(weights, math.prod(x.planes[1:]), x.planes[0], -1)
+        by_channel = graph.add("Transpose", by_site, perm=(1, 0, 2))
+        x = Activity(graph.add("Flatten", x.name))
+        weights = graph.reshaped(by_channel, part.inputs, -1)
+    return graph.drive(x.name, weights, bias, part)
 
 
 def _shortcut(graph: FloatNodes, x: Activity, first: Layer, second: Layer) -> str:
     """A residual block's input, in the shape of its second layer's drive."""
     channels, grid = first.input_channels, first.geometry.input_grid
-    planes, sites = as_planes(graph, x, channels, grid), shortcut_sites(first, second)
+    planes, sites = graph.as_planes(x, channels, grid), shortcut_sites(first, second)
     if len(sites) < math.prod(grid):
         line = graph.reshaped(planes, -1, channels, 1, math.prod(grid))
         planes = graph.add("Gather", line, graph.indices(*sites), axis=3)
@@ -122,13 +122,13 @@ def _neurons(
     parameters: Parameters,
     numbers: dict[str, int],
     drives: str,
-) -> str:
-    """From a block's drives to 1 where a neuron fired. `numbers` has the N of each state."""
-    planes, shape = _planes(layer), _shape(layer)
+) -> Activity:
+    """From a block's drives to the layer's pooled spikes. `numbers` has the N of each state."""
+    shape, planes = _shape(layer), layer.convolution and (layer.channels, *layer.geometry.grid)
     before = [graph.encoded(f"state_in.{n}", *STATE_FORMATS[name]) for name, n in numbers.items()]
     if planes:
         rows = [Activity(graph.reshaped(each, 1, -1)) for each in before]
-        before = [as_planes(graph, row, layer.channels, layer.geometry.grid) for row in rows]
+        before = [graph.as_planes(row, layer.channels, layer.geometry.grid) for row in rows]
         before = [graph.reshaped(each, *shape) for each in before]
         parameters = parameters | {
             name: graph.reshaped(parameters[name], -1, 1, 1)
@@ -142,10 +142,13 @@ def _neurons(
     )
     for value, (name, number) in zip(after, numbers.items(), strict=True):
         if planes:
-            row = as_flat(graph, Activity(graph.reshaped(value, 1, *shape), planes))
+            row = graph.as_flat(Activity(graph.reshaped(value, 1, *shape), planes))
             value = graph.reshaped(row, -1)
         graph.decoded(value, STATE_FORMATS[name][0], named=f"state_out.{number}")
-    return fired
+    if layer.geometry.pool == (1, 1):
+        return Activity(graph.spikes(fired), planes)
+    pooled = graph.pooled(fired, layer.geometry)
+    return Activity(pooled, (layer.channels, *layer.geometry.output_grid))
 
 
 def _neuron_step(step: FloatNodes, layer: Layer, names: Parameters) -> onnx.GraphProto:
@@ -172,24 +175,13 @@ def _neuron_step(step: FloatNodes, layer: Layer, names: Parameters) -> onnx.Grap
     return helper.make_graph(step.nodes, step.prefix, list(map(neurons, before.values())), outputs)
 
 
-def _output(graph: FloatNodes, fired: str, layer: Layer) -> Activity:
-    geometry = layer.geometry
-    if geometry.pool == (1, 1):
-        return Activity(graph.spikes(fired), _planes(layer))
-    return Activity(graph.pooled(fired, geometry), (layer.channels, *geometry.output_grid))
-
-
-def _planes(layer: Layer) -> Planes | None:
-    return (layer.channels, *layer.geometry.grid) if layer.convolution else None
-
-
 def _shape(layer: Layer) -> tuple[int, ...]:
-    return _planes(layer) or (layer.neurons,)
+    return (layer.channels, *layer.geometry.grid) if layer.convolution else (layer.neurons,)
 
 
 def _weighted_mean(graph: FloatNodes, step_weights: Sequence[float]) -> str:
     """Both factors are cut to one length, so that a block of any length runs."""
-    shares = graph.constant(np.divide(step_weights, len(step_weights)), TensorProto.FLOAT)
+    shares = graph.constant(np.divide(step_weights, len(step_weights)), FLOAT)
     start = graph.indices(0)
     shares = graph.add("Slice", shares, start, graph.add("Shape", "scores", end=1))
     scores = graph.add("Slice", "scores", start, graph.indices(len(step_weights)))
@@ -212,15 +204,12 @@ def _parameters(
 
 
 def _floats(name: str, *shape: int | str, doc: str = "") -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape, doc)
+    return helper.make_tensor_value_info(name, FLOAT, shape, doc)
 
 
 def _external(name: str, array: np.ndarray) -> TensorProto:
     file, content = tensor_file(name, np.ascontiguousarray(array))
-    element = helper.np_dtype_to_tensor_dtype(array.dtype)
-    tensor = TensorProto(name=name, data_type=element, dims=array.shape)
-    tensor.data_location = TensorProto.EXTERNAL
-    place = {"location": file, "offset": len(content) - array.nbytes, "length": array.nbytes}
-    for key, value in place.items():
-        tensor.external_data.add(key=key, value=str(value))
+    tensor = numpy_helper.from_array(array, name)
+    set_external_data(tensor, file, len(content) - array.nbytes, array.nbytes)
+    tensor.ClearField("raw_data")
     return tensor

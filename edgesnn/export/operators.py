@@ -1,7 +1,7 @@
 """The runtime's arithmetic in standard ONNX operators, for each number format.
 
 The runtime's activity is flat, in the order [row, column, channel]. ONNX convolves planes,
-[channel, row, column], so the functions at the end convert between the two.
+[channel, row, column], so `as_planes` and `as_flat` convert between the two.
 """
 
 from __future__ import annotations
@@ -15,24 +15,23 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from edgesnn.model import Convolution, Layer, Readout
-from edgesnn.model.fixed_point import (
-    BIAS_BITS,
-    BIAS_LIMIT,
-    FACTOR_BITS,
-    INPUT_BITS,
-    VALUE_BITS,
-    VALUE_LIMIT,
-)
+from edgesnn.model import fixed_point as fixed
 from edgesnn.model.geometry import Size
 from edgesnn.runtime.engines.number_formats import weight_shift
 
+FLOAT = TensorProto.FLOAT
 Planes = tuple[int, int, int]  # channels, rows, columns
+
+
+class Activity(NamedTuple):
+    name: str
+    planes: Planes | None = None  # if set, it is [time, *planes], and otherwise [time, width]
 
 
 class FloatNodes:
     """The nodes of one graph. Each method adds some, and returns the name of their result."""
 
-    element = TensorProto.FLOAT
+    element = FLOAT
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
@@ -52,6 +51,21 @@ class FloatNodes:
 
     def reshaped(self, x: str, *shape: int) -> str:
         return self.add("Reshape", x, self.indices(*shape))
+
+    def as_planes(self, x: Activity, channels: int, grid: Size) -> str:
+        if x.planes == (channels, *grid):
+            return x.name
+        flat = self.as_flat(x)
+        if channels == 1 or grid == (1, 1):  # both orders are the same
+            return self.reshaped(flat, -1, channels, *grid)
+        return self.add("Transpose", self.reshaped(flat, -1, *grid, channels), perm=(0, 3, 1, 2))
+
+    def as_flat(self, x: Activity) -> str:
+        if x.planes is None:
+            return x.name
+        if x.planes[0] == 1 or x.planes[1:] == (1, 1):
+            return self.add("Flatten", x.name)
+        return self.add("Flatten", self.add("Transpose", x.name, perm=(0, 2, 3, 1)))
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
         """Converts float32 to the graph's number format."""
@@ -103,12 +117,12 @@ class IntegerNodes(FloatNodes):
     _OFFSET = 2**30  # makes any number that is rounded positive, and leaves it in 32 bits
 
     def encoded(self, x: str, bits: int, limit: int) -> str:
-        steps = self.add("Round", self.add("Mul", x, self._float(2**bits)))
-        return self.add("Cast", self._clip(steps, limit, TensorProto.FLOAT), to=self.element)
+        steps = self.add("Round", self.add("Mul", x, self.constant(2**bits, FLOAT)))
+        return self.add("Cast", self._clip(steps, limit, FLOAT), to=self.element)
 
     def decoded(self, x: str, bits: int, named: str) -> str:
-        steps = self.add("Cast", x, to=TensorProto.FLOAT)
-        return self.add("Mul", steps, self._float(2**-bits), named=named)
+        steps = self.add("Cast", x, to=FLOAT)
+        return self.add("Mul", steps, self.constant(2**-bits, FLOAT), named=named)
 
     def weights(self, stored: str) -> str:
         return self._unsigned(self.add("Cast", stored, to=self.element))
@@ -121,28 +135,25 @@ class IntegerNodes(FloatNodes):
         return self._as_value(total, self.reshaped(bias, -1, 1, 1), part)
 
     def as_drive(self, x: str) -> str:
-        return self.add("Mul", x, self.constant(2 ** (VALUE_BITS - INPUT_BITS)))
+        return self.add("Mul", x, self.constant(2 ** (fixed.VALUE_BITS - fixed.INPUT_BITS)))
 
     def saturated(self, x: str) -> str:
-        return self._clip(x, VALUE_LIMIT, self.element)
+        return self._clip(x, fixed.VALUE_LIMIT, self.element)
 
     def scaled(self, x: str, factor: str) -> str:
-        return self._rounded(super().scaled(x, factor), FACTOR_BITS)
+        return self._rounded(super().scaled(x, factor), fixed.FACTOR_BITS)
 
     def spikes(self, fired: str) -> str:
-        return self.add("Mul", fired, self.constant(2**INPUT_BITS))
+        return self.add("Mul", fired, self.constant(2**fixed.INPUT_BITS))
 
     def pooled(self, fired: str, geometry: Convolution) -> str:
         """ONNX pools no int32, so the spikes of each window are counted in float32."""
         size = 1 if geometry.pooling == "max" else math.prod(geometry.pool)
-        share = super().pooled(self.add("Cast", fired, to=TensorProto.FLOAT), geometry)
-        count = self.add("Round", self.add("Mul", share, self._float(size)))
+        share = super().pooled(self.add("Cast", fired, to=FLOAT), geometry)
+        count = self.add("Round", self.add("Mul", share, self.constant(size, FLOAT)))
         total = self.spikes(self.add("Cast", count, to=self.element))
         raised = self.add("Add", total, self.constant(size // 2))
         return self.add("Div", raised, self.constant(size))
-
-    def _float(self, value: float) -> str:
-        return self.constant(value, TensorProto.FLOAT)
 
     def _unsigned(self, x: str) -> str:
         raised = self.add("Add", x, self.constant(self._ZERO_POINT))
@@ -154,11 +165,11 @@ class IntegerNodes(FloatNodes):
 
     def _as_value(self, total: str, bias: str | None, part: Layer | Readout) -> str:
         # A larger sum saturates whatever the bias, and might overflow in the shift.
-        total = self._clip(total, (2 * BIAS_LIMIT) >> weight_shift(part), self.element)
+        total = self._clip(total, (2 * fixed.BIAS_LIMIT) >> weight_shift(part), self.element)
         total = self.add("Mul", total, self.constant(2 ** weight_shift(part)))
         if bias:
             total = self.add("Add", total, bias)
-        return self.saturated(self._rounded(total, BIAS_BITS - VALUE_BITS))
+        return self.saturated(self._rounded(total, fixed.BIAS_BITS - fixed.VALUE_BITS))
 
     def _clip(self, x: str, limit: int, element: int) -> str:
         return self.add("Clip", x, self.constant(-limit, element), self.constant(limit, element))
@@ -173,47 +184,3 @@ class IntegerNodes(FloatNodes):
 def _sliding(geometry: Convolution) -> dict[str, Any]:
     pads = 2 * geometry.padding  # before both axes, then after them
     return {"kernel_shape": geometry.kernel, "strides": geometry.stride, "pads": pads}
-
-
-NODES = {"float32": FloatNodes, "int8": IntegerNodes}
-
-
-class Activity(NamedTuple):
-    name: str
-    planes: Planes | None = None  # if set, it is [time, *planes], and otherwise [time, width]
-
-
-def as_planes(graph: FloatNodes, x: Activity, channels: int, grid: Size) -> str:
-    if x.planes == (channels, *grid):
-        return x.name
-    flat = as_flat(graph, x)
-    if _orders_are_equal((channels, *grid)):
-        return graph.reshaped(flat, -1, channels, *grid)
-    return graph.add("Transpose", graph.reshaped(flat, -1, *grid, channels), perm=(0, 3, 1, 2))
-
-
-def as_flat(graph: FloatNodes, x: Activity) -> str:
-    if x.planes is None:
-        return x.name
-    if _orders_are_equal(x.planes):
-        return graph.add("Flatten", x.name)
-    return graph.add("Flatten", graph.add("Transpose", x.name, perm=(0, 2, 3, 1)))
-
-
-def dense_operands(graph: FloatNodes, x: Activity, weights: str) -> tuple[str, str]:
-    """The operands of a matrix product. Reordering the weights costs time only at loading."""
-    if x.planes is None:
-        return x.name, weights
-    channels, *grid = x.planes
-    by_site = graph.reshaped(weights, math.prod(grid), channels, -1)
-    by_channel = graph.add("Transpose", by_site, perm=(1, 0, 2))
-    return graph.add("Flatten", x.name), graph.reshaped(by_channel, math.prod(x.planes), -1)
-
-
-def kernels(graph: FloatNodes, weights: str, size: Size, channels: int) -> str:
-    """A layer's weights as [channel, input channel, kernel row, kernel column]."""
-    return graph.add("Transpose", graph.reshaped(weights, *size, -1, channels), perm=(3, 2, 0, 1))
-
-
-def _orders_are_equal(planes: Planes) -> bool:
-    return planes[0] in (1, math.prod(planes))

@@ -8,7 +8,6 @@ from pathlib import Path
 from edgesnn import storage
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model.bundle import GRAPH, MANIFEST, bundle_files, default_state, read_bundle
-from edgesnn.storage import undo_path
 
 
 def replaceable_files(out: Path) -> list[Path]:
@@ -31,13 +30,14 @@ def place(staged: Path, out: Path, *, keep_earlier: bool) -> Path | None:
     `keep_earlier` is set. Nothing is replaced until its copy is synced to disk.
     """
     state, aside = default_state(out), None
+    undo = storage.undo_path(state)
     with storage.locked(state):
         earlier = replaceable_files(out)
-        if state.exists() or (earlier and (keep_earlier or undo_path(state).exists())):
+        if state.exists() or (earlier and (keep_earlier or undo.exists())):
             aside = _free_name(state.with_suffix(""))
             _copy(earlier, aside)
             moved = default_state(aside)
-            for old, new in ((state, moved), (undo_path(state), undo_path(moved))):
+            for old, new in ((state, moved), (undo, storage.undo_path(moved))):
                 if old.exists():
                     storage.move(old, new)
         elif (checksum := _checksum(out)) and checksum != _checksum(staged):

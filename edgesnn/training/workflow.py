@@ -22,7 +22,7 @@ from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
 from edgesnn.training.tuning import trials
 from edgesnn.training.tuning.search import Validation, count_rounds, tune
-from edgesnn.training.tuning.settings import assemble_from
+from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
 _PROBE_STEP_SHARE, _MAX_PROBE_STEPS = 0.5, 1500  # the share is of the final network's steps
 _DEFAULT_RECIPE = Recipe()
@@ -147,7 +147,7 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     used = np.stack([is_labelled(step) for step in labels])
     pooled = (layer.pooled(spikes) for layer, spikes in zip(layers, activity.spikes, strict=True))
     inputs = [frames[used], *(spikes.cpu().numpy()[used] for spikes in pooled)]
-    described = network.describe([x.mean(0) for x in inputs])
+    described = with_input_means(network.describe(), inputs)
     weights = () if network.step_weights is None else tuple(network.step_weights.tolist())
     scores = activity.scores.cpu().numpy()
     return assemble_from(described, dataset, inputs, scores, labels, rng, weights)

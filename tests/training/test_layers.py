@@ -16,6 +16,7 @@ from edgesnn import Runtime
 from edgesnn.model import Convolution
 from edgesnn.model.flat import flatten
 from edgesnn.training import LIF, LIFState, Spike, SpikingNetwork
+from edgesnn.training.tuning.settings import with_input_means
 
 # Functions that rise by 1, with a slope of 1 at zero. A surrogate is 0.3 times such a slope.
 STEPS = {
@@ -109,7 +110,7 @@ def pairs(low, high):
 @given(pairs(3, 7), pairs(1, 3), pairs(1, 3), pairs(0, 2), st.integers(1, 3))
 def test_a_convolution_is_conv2d_in_row_column_channel_order(grid, kernel, stride, padding, inputs):
     layer = LIF(inputs, 4, 2, convolution=Convolution(grid, kernel, stride, padding))
-    pictures, described = noise(6, inputs, *grid), layer.describe(np.zeros(layer.inputs, "f"))
+    pictures, described = noise(6, inputs, *grid), layer.describe()
     kernels = torch.tensor(described.weights).view(*kernel, inputs, 4).permute(3, 2, 0, 1)
     expected = functional.conv2d(pictures, kernels, torch.tensor(described.bias), stride, padding)
     drives = layer.synapses(pictures.movedim(1, -1).reshape(2, 3, -1))
@@ -124,7 +125,7 @@ def test_a_folded_norm_gives_the_same_drives(norm, convolution):
     for parameter in layer.synapses.parameters():
         parameter.data += 0.3 * noise(*parameter.shape)
     layer(x)  # moves the running statistics
-    folded = LIF.from_description(layer.describe(np.zeros(layer.inputs, "f")))
+    folded = LIF.from_description(layer.describe())
     assert not torch.allclose(folded.synapses.weight, layer.synapses.weight)
     torch.testing.assert_close(folded.synapses(x), layer.eval().synapses(x))
 
@@ -148,10 +149,9 @@ def test_every_kind_of_layer_scores_as_in_the_runtime_and_is_described_again(sta
     network, frames = SpikingNetwork.from_description(model.network), noise(4, 1, 160).abs()
     expected = Runtime(model, engine="numpy").scores(frames[:, 0].numpy())
     np.testing.assert_allclose(network(frames).scores[:, 0].detach(), expected, atol=1e-5)
-    means = [
-        np.resize(part.input_mean, part.inputs) for part in model.network.parts.values()
-    ]  # channels are last, so they repeat
-    again = flatten(replace(model, network=network.describe(means)))
+    parts = model.network.parts.values()  # channels are last, so their means repeat
+    inputs = [np.resize(part.input_mean, (1, part.inputs)) for part in parts]
+    again = flatten(replace(model, network=with_input_means(network.describe(), inputs)))
     assert again[0] == flatten(model)[0]
     for name, tensor in flatten(model)[1].items():
         np.testing.assert_allclose(again[1][name], tensor, rtol=1e-5)

@@ -7,7 +7,6 @@ is fitted to the layer's responses, and a layer for which none fits stays frozen
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from edgesnn.model.geometry import Size, windows
 from edgesnn.runtime import Runtime
 from edgesnn.training.data.dataset import Dataset
 from edgesnn.training.losses.protocol import BMatrices
-from edgesnn.training.tuning.settings import assemble_from
+from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
 _CROPS_PER_CLASS, _MAX_CROPS, _MAX_PRODUCTS = 8, 512, 1e11
 _ASSUMED_RATE, _ASSUMED_ROWS = 0.2, 16  # of spikes, if there are no samples
@@ -47,19 +46,18 @@ def fit_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, float
     products = sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
     affordable = min(int(_MAX_PRODUCTS / products / dataset.time_steps), _MAX_CROPS)
     frames, labels = dataset.batch(max(affordable, _CROPS_PER_CLASS * len(dataset.ends)), rng)
-    responses = _measure_responses(model, frames, labels)
-    network = _with_input_means(network, responses.means)
-    inputs, rates = [responses.final[0]], []
+    scores, means, inputs = _measure_responses(model, frames, labels)
+    rates = []
     for index, layer in enumerate(network.layers, 1):
-        inputs.append(_average_pool(responses.final[index], layer, layer.geometry.pool))
-        rates.append(_average_pool(responses.means[index], layer, layer.geometry.b_pool))
-    matrices, outcome = dataset.loss.fit_b(rates, responses.scores, labels, dataset.outputs)
+        rates.append(_average_pool(means[index], layer, layer.geometry.b_pool))
+        for each in (means, inputs):
+            each[index] = _average_pool(each[index], layer, layer.geometry.pool)
+    matrices, outcome = dataset.loss.fit_b(rates, scores, labels, dataset.outputs)
     if converted.spiking_output:
         matrices.pop(len(rates) - 1, None)
         matrices |= dataset.loss.output_layer_b(network)
-    network = with_b(network, matrices, dataset.outputs.capacity)
-    model = assemble_from(network, dataset, inputs, responses.scores, labels, rng)
-    model = _freeze_unfitted(model, matrices)
+    network = with_b(with_input_means(network, means), matrices, dataset.outputs.capacity)
+    model = _freeze_unfitted(assemble_from(network, dataset, inputs, scores, labels, rng), matrices)
     if outcome and not model.continuous:  # a continuous model's margins are not of mean scores
         confidence = dataset.loss.fit_confidence([outcome])
         model = replace(model, decoding=replace(model.decoding, frozen_confidence=confidence))
@@ -82,19 +80,6 @@ def _average_pool(spikes: np.ndarray, layer: Layer, size: Size) -> np.ndarray:
     return by_site[:, windows(layer.geometry.grid, size, size)].mean(2).reshape(len(spikes), -1)
 
 
-def _with_input_means(network: Network, means: list[np.ndarray]) -> Network:
-    """Sets the input means that TESS subtracts from its traces."""
-    x = frames = means[0].mean(0)
-    layers = []
-    for layer, spikes in zip(network.layers, means[1:], strict=True):
-        own = [] if layer.recurrent is None else spikes.mean(0)
-        mean = np.concatenate([layer.geometry.mean_by_tap(x), own], dtype=np.float32)
-        layers.append(replace(layer, input_mean=mean))
-        x = _average_pool(spikes, layer, layer.geometry.pool).mean(0)
-    direct = network.direct and replace(network.direct, input_mean=frames)
-    return Network(tuple(layers), replace(network.readout, input_mean=x), direct)
-
-
 def with_b(network: Network, matrices: BMatrices, capacity: int) -> Network:
     """Rows of B that `matrices` does not give are -1."""
     layers = []
@@ -111,16 +96,13 @@ def _freeze_unfitted(model: Model, matrices: BMatrices) -> Model:
     return replace(model, learning=replace(model.learning, frozen_layers=frozen))
 
 
-class Responses(NamedTuple):
-    """The lists have the frames first, and then each layer's spikes."""
+def _measure_responses(
+    model: Model, frames: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+    """A batch's scores, its mean activity over the labelled steps, and that at the last of them.
 
-    scores: np.ndarray  # [time, crops, outputs]
-    means: list[np.ndarray]  # [crops, width] over the labelled steps
-    final: list[np.ndarray]  # [crops, width] at the last of them
-
-
-def _measure_responses(model: Model, frames: np.ndarray, labels: np.ndarray) -> Responses:
-    """Runs a batch of crops: `frames` is [time, crops, width]."""
+    Each list has [crops, width] for the frames, and then for each layer's spikes.
+    """
     runtime = Runtime(model, engine="numpy", learn="none")
     runtime.count_spikes()
     scores = np.zeros((*frames.shape[:2], len(runtime.names)), np.float32)
@@ -142,5 +124,5 @@ def _measure_responses(model: Model, frames: np.ndarray, labels: np.ndarray) -> 
         means.append([a + share * (b - a) for a, b in zip(most, final, strict=True)])
         finals.append(final)
         runtime.end_recording()
-    by_layer = ([np.stack(each) for each in zip(*part, strict=True)] for part in (means, finals))
-    return Responses(scores, *by_layer)
+    by_layer = [[np.stack(each) for each in zip(*part, strict=True)] for part in (means, finals)]
+    return scores, by_layer[0], by_layer[1]

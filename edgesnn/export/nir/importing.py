@@ -14,7 +14,7 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.export.nir.fitting import fit_to_samples, fit_without_samples
-from edgesnn.export.nir.network import Converted, Reset, convert, input_shape
+from edgesnn.export.nir.network import Converter, Reset, input_shape
 from edgesnn.export.nir.reading import read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, match_samples, read_samples
 from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Outputs
@@ -73,7 +73,7 @@ def import_nir(
     source = Path(source) if isinstance(source, str) else source
     if isinstance(source, Path) and not source.is_file():
         raise EdgeSNNError(f"{source}: not found.")
-    with _naming_source(source):
+    with _source_errors(source):
         graph = read_graph(source)
         shape = input_shape(graph)
     data = read_samples(samples, reading, shape)
@@ -87,8 +87,9 @@ def import_nir(
             "1000 for frames of 1 ms."
         )
     scale = _frame_scale(options, data)
-    with _naming_source(source):
-        converted = convert(graph, options.dt, options.reset, scale / options.input_scale)
+    with _source_errors(source):
+        converter = Converter(graph, options.dt, options.reset, scale / options.input_scale)
+        converted = converter.convert()
 
     outputs = _outputs(converted.network.widths[-1], options, data)
     loss = loss_for(outputs)
@@ -101,9 +102,10 @@ def import_nir(
     ones = np.ones(math.prod(shape), np.float32)
     encoder = Encoder(steps=steps if sensor == "image" else 1)
     front_end = FrontEnd(0 * ones, scale * ones, None, None, converted.planes, encoder, clips=False)
-    timing = _timing(
-        converted, options, sensor, length, streams=loss.is_per_step(True) and not data
-    )
+    # Without a timing, the samples and the latency decide, as in training.
+    continuous = converted.output_leak is not None or (loss.is_per_step(True) and not data)
+    is_fixed = continuous and sensor != "image" and options.latency is None
+    timing = Timing(True, length) if is_fixed else None
     dataset = prepare(
         given, sensor, options.latency, options.spare_classes, timing=timing, front_end=front_end
     )
@@ -113,13 +115,13 @@ def import_nir(
         model, accuracy = fit_to_samples(converted, dataset)
     else:
         model, accuracy = fit_without_samples(converted, dataset), None
-    with _naming_source(source):
+    with _source_errors(source):
         model = _with_graph_decoding(model, converted.output_leak)
     return Imported(model, accuracy, given.notes)
 
 
 @contextlib.contextmanager
-def _naming_source(source: Path | nir.NIRGraph) -> Iterator[None]:
+def _source_errors(source: Path | nir.NIRGraph) -> Iterator[None]:
     try:
         yield
     except EdgeSNNError as error:
@@ -139,16 +141,6 @@ def _frame_scale(options: ImportOptions, data: Recordings | None) -> float:
     """Scales inputs into a frame's range, by a power of two so that products stay exact."""
     largest = options.largest_input or (data and _HEADROOM * largest_value(data)) or FRAME_LIMIT
     return 2.0 ** math.floor(math.log2(FRAME_LIMIT / largest))
-
-
-def _timing(
-    converted: Converted, options: ImportOptions, sensor: str, length: int, *, streams: bool
-) -> Timing | None:
-    """None leaves the choice to the samples and the latency, as in training."""
-    has_memory = converted.output_leak is not None
-    if sensor == "image" or options.latency is not None or not (streams or has_memory):
-        return None
-    return Timing(True, length)
 
 
 def _with_graph_decoding(model: Model, leak: float | None) -> Model:

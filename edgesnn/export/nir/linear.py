@@ -38,8 +38,8 @@ class Linear:
         return cls(_eye(channels), np.zeros(channels), planes, convolution)
 
     def then(self, second: Linear) -> Linear:
-        if self.convolution and second.convolution and _can_merge(self, second):
-            return _merge_convolutions(self, second)
+        if merged := _as_one_convolution(self, second):
+            return merged
         second = second.dense()
         bias = np.resize(self.bias, len(second.weights)) @ second.weights + second.bias
         return replace(second, weights=self._matmul(second.weights), bias=bias)
@@ -158,17 +158,13 @@ def _from_kernels(kernels: np.ndarray, bias: np.ndarray, geometry: Convolution) 
     return Linear(kernels.reshape(-1, len(bias)), bias, (len(bias), *geometry.grid), convolution)
 
 
-def _can_merge(first: Linear, second: Linear) -> bool:
-    """Whether they equal one convolution: any padding of the second must move to the first."""
-    a, b = first.convolution, second.convolution
-    assert a and b
+def _as_one_convolution(first: Linear, second: Linear) -> Linear | None:
+    """None unless both are convolutions, and any padding of the second can move to the first."""
+    if not (a := first.convolution) or not (b := second.convolution):
+        return None
     tiles = a.kernel == a.stride and not np.remainder(a.input_grid, a.stride).any()
-    return b.padding == (0, 0) or (tiles and a.padding == (0, 0) and not first.bias.any())
-
-
-def _merge_convolutions(first: Linear, second: Linear) -> Linear:
-    a, b = first.convolution, second.convolution
-    assert a and b
+    if any(b.padding) and (not tiles or any(a.padding) or first.bias.any()):
+        return None
     geometry = Convolution(
         a.input_grid,
         _size(np.subtract(b.kernel, 1) * a.stride + a.kernel),

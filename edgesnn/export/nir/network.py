@@ -14,7 +14,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.linear import POOLS, Linear, append_node, pool_window
 from edgesnn.export.nir.neurons import INTEGRATING, Neurons, discretize, looks_like_snntorch
-from edgesnn.export.nir.reading import Graph, Topology
+from edgesnn.export.nir.reading import Graph, find_chain
 from edgesnn.export.operators import Planes
 from edgesnn.export.quantize import rescaled
 from edgesnn.model import Layer, Network, Readout
@@ -41,59 +41,45 @@ class _Source(NamedTuple):
     pool: Size = (1, 1)  # which the layer applies itself, in place of each route's first node
 
 
-def convert(graph: Graph, dt: float, reset: Reset | None, input_scale: float = 1.0) -> Converted:
-    """The network takes the graph's inputs times `input_scale`.
-
-    Without `reset`, neurons reset as the graph says, unless it looks like snnTorch's.
-    """
-    if reset is None and not graph.written_by_edgesnn:
-        _require_known_reset(graph)
-    return _Converter(graph, dt, reset or "zero", input_scale).converted()
-
-
 def input_shape(graph: Graph) -> tuple[int, ...]:
     name = graph.find_one(nir.Input)
-    with _naming_node(graph, name):
+    with _node_errors(graph, name):
         shape = tuple(map(int, graph.nodes[name].input_type["input"]))
         if min(shape, default=1) < 1 or math.prod(shape) > MAX_SITES:
             raise EdgeSNNError(f"its shape is {shape}, and an input has 1 to {MAX_SITES:,} values.")
     return shape
 
 
-def _require_known_reset(graph: Graph) -> None:
-    for name, node in graph.nodes.items():
-        with _naming_node(graph, name):
-            if looks_like_snntorch(node):
-                raise EdgeSNNError(
-                    "it looks like snnTorch's, which writes each of its resets as a reset to zero. "
-                    "Give --reset subtract (snnTorch's default) or --reset zero."
-                )
-
-
 @contextlib.contextmanager
-def _naming_node(graph: Graph, name: str) -> Iterator[None]:
+def _node_errors(graph: Graph, name: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):  # what is not finite is refused once it is in a layer
             yield
-    except (EdgeSNNError, ValueError, TypeError, ArithmeticError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         raise EdgeSNNError(f"{graph.describe(name)}: {error}") from error
 
 
-class _Converter:
-    def __init__(self, graph: Graph, dt: float, reset: Reset, input_scale: float) -> None:
-        self._graph, self._dt, self._reset, self._input_scale = graph, dt, reset, input_scale
-        topology = Topology(graph)
-        self._chain, self._routes, self._consumers = (
-            topology.chain,
-            topology.routes,
-            topology.consumers,
-        )
-        self._input, self._end = self._chain[0], self._chain[-1]
-        self._sources: dict[str, _Source] = {}
+class Converter:
+    """The network takes the graph's inputs times `input_scale`.
 
-    def converted(self) -> Converted:
-        planes = _input_planes(self._graph, self._consumers(self._input))
-        self._sources[self._input] = _Source(planes)
+    Without `reset`, neurons reset as the graph says, unless it looks like snnTorch's.
+    """
+
+    def __init__(self, graph: Graph, dt: float, reset: Reset | None, input_scale: float) -> None:
+        for name, node in graph.nodes.items():
+            with _node_errors(graph, name):
+                if not (reset or graph.written_by_edgesnn) and looks_like_snntorch(node):
+                    raise EdgeSNNError(
+                        "it looks like snnTorch's, which writes each of its resets as a reset to "
+                        "zero. Give --reset subtract (snnTorch's default) or --reset zero."
+                    )
+        self._graph, self._dt, self._input_scale = graph, dt, input_scale
+        self._reset: Reset = reset or "zero"
+        self._chain, self._routes = find_chain(graph)
+        self._input, self._end = self._chain[0], self._chain[-1]
+        self._sources = {self._input: _Source(_input_planes(graph, self._consumers(self._input)))}
+
+    def convert(self) -> Converted:
         layers: list[Layer] = []
         for place in range(1, len(self._chain) - 1):
             layers.append(self._layer(place, layers[-1] if layers else None))
@@ -101,8 +87,13 @@ class _Converter:
             raise EdgeSNNError("It has no spiking neurons between its input and its output.")
         readout, direct, leak = self._readouts()
         spiking = not (self._routes[self._end][self._chain[-2]] or direct or leak is not None)
-        interleaved = planes[0] if math.prod(planes[1:]) > 1 else 1
-        return Converted(Network(tuple(layers), readout, direct), interleaved, spiking, leak)
+        channels, *grid = self._sources[self._input].planes
+        planes = channels if math.prod(grid) > 1 else 1
+        return Converted(Network(tuple(layers), readout, direct), planes, spiking, leak)
+
+    def _consumers(self, source: str) -> set[str]:
+        """The first node on each route from `source`."""
+        return {(*each[source], to)[0] for to, each in self._routes.items() if source in each}
 
     def _layer(self, place: int, before: Layer | None) -> Layer:
         name, previous = self._chain[place], self._chain[place - 1]
@@ -111,7 +102,7 @@ class _Converter:
         self._sources[name] = _Source(forward.planes)
         loop = self._linear(name, name) if name in self._routes[name] else None
         shortcut = self._linear(skipped, name) if before and skipped in self._routes[name] else None
-        with _naming_node(self._graph, name):
+        with _node_errors(self._graph, name):
             if any(each and each.planes != forward.planes for each in (loop, shortcut)):
                 raise EdgeSNNError("its inputs are of different shapes.")
             reset = "zero" if isinstance(node, nir.Threshold) else self._reset
@@ -119,7 +110,8 @@ class _Converter:
             layer = _layer_of(forward, loop, neurons, reset)
             if before and shortcut:
                 layer = _as_residual(before, layer, shortcut.scaled(neurons.gain))
-            _require_firing(node, layer, self._dt)
+            if isinstance(node, nir.IF) and np.all(node.r == 1):
+                _require_firing(layer, self._dt)
             return self._with_pool(name, layer)
 
     def _with_pool(self, name: str, layer: Layer) -> Layer:
@@ -140,13 +132,11 @@ class _Converter:
         end, node, leak = self._end, self._graph.nodes[self._end], None
         sources = [name for name in (self._chain[-2], self._input) if name in self._routes[end]]
         linears = [self._linear(source, end) for source in sources]
-        with _naming_node(self._graph, end):
+        with _node_errors(self._graph, end):
             if isinstance(node, INTEGRATING):
                 neurons = discretize(node, linears[0].planes, self._dt)
                 if np.ptp(neurons.leak):
-                    raise EdgeSNNError(
-                        "its time constants differ, and edgesnn's outputs share one."
-                    )
+                    raise EdgeSNNError("its time constants differ, and edgesnn needs them equal.")
                 linears = [linear.dense().scaled(neurons.gain) for linear in linears]
                 linears[0] = replace(linears[0], bias=linears[0].bias + neurons.offset)
                 leak = float(neurons.leak[0])
@@ -160,10 +150,10 @@ class _Converter:
             gain = math.prod(pool) if isinstance(self._graph.nodes[route[0]], nir.SumPool2d) else 1
             route = route[1:]
         for name in route:
-            with _naming_node(self._graph, name):
+            with _node_errors(self._graph, name):
                 linear = append_node(linear, self._graph.nodes[name], planes)
             planes = linear.planes
-        with _naming_node(self._graph, target):
+        with _node_errors(self._graph, target):
             linear = linear or Linear.identity(planes)
         return replace(linear, weights=gain * linear.weights)
 
@@ -228,13 +218,8 @@ def _as_residual(first: Layer, second: Layer, shortcut: Linear) -> Layer:
     return rescaled(replace(second, bias=bias, residual=True), 1 / gains)
 
 
-def _require_firing(node: nir.NIRNode, layer: Layer, dt: float) -> None:
-    in_steps = isinstance(node, nir.IF) and np.all(node.r == 1)
-    if (
-        in_steps
-        and dt < 1
-        and _MAX_STEPS_TO_FIRE * np.abs(layer.weights).max() < layer.threshold.min()
-    ):
+def _require_firing(layer: Layer, dt: float) -> None:
+    if dt < 1 and _MAX_STEPS_TO_FIRE * np.abs(layer.weights).max() < layer.threshold.min():
         raise EdgeSNNError(
             f"with a step of {dt:g} it would hardly ever fire. Sinabs counts time in steps, so its "
             "graphs take --dt 1; --rate gives the samples' rate."

@@ -19,6 +19,7 @@ _READ_ERRORS = (
     *(AssertionError, RuntimeError, MemoryError),  # how `nir` checks a node; deep nesting
 )
 Route = list[str]  # nodes without neurons, one after another
+Routes = dict[str, dict[str, Route]]  # by target, and then by source
 
 
 class PassThrough:
@@ -89,40 +90,43 @@ def _node(name: str, fields: Fields) -> nir.NIRNode:
     return nir.dict2NIRNode(fields)
 
 
-class Topology:
-    """`chain` names the input, each layer, and the end: the output, or an integrator before it.
+def find_chain(graph: Graph) -> tuple[list[str], Routes]:
+    """Names the input, each layer, and the end: the output, or an integrator before it.
 
-    `routes[target][source]` joins two of those. What the end does not depend on is left out.
+    What the end does not depend on is left out.
     """
+    start, end = graph.find_one(nir.Input), graph.find_one(nir.Output)
+    feeds = graph.feeds[end]
+    if len(feeds) == 1 and isinstance(graph.nodes[feeds[0]], INTEGRATING):
+        end = feeds[0]
+    routes = _routes(graph, end)
+    sources = {name: set(each) - {name} for name, each in routes.items()}
+    try:
+        chain = list(graphlib.TopologicalSorter(sources).static_order())
+    except graphlib.CycleError as error:
+        raise EdgeSNNError(
+            f"{graph.describe(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
+            "recurrence only within a layer."
+        ) from error
+    for previous, name in itertools.pairwise(chain):
+        if previous not in sources[name]:
+            raise EdgeSNNError(
+                f"{graph.describe(name)}: it lies beside {previous!r}, and edgesnn's layers form "
+                "one chain."
+            )
+    for place, name in enumerate(chain):
+        allowed = chain[max(place - 2, 0) : place + 1] if place else []
+        if others := set(routes[name]) - set([start, chain[-2]] if name == end else allowed):
+            raise EdgeSNNError(
+                f"{graph.describe(name)}: it takes input from {min(others)!r}. edgesnn's "
+                "layers form one chain, with recurrence in a layer and shortcuts over one."
+            )
+    return chain, routes
 
-    def __init__(self, graph: Graph) -> None:
-        start, end = graph.find_one(nir.Input), graph.find_one(nir.Output)
-        feeds = graph.feeds[end]
-        if len(feeds) == 1 and isinstance(graph.nodes[feeds[0]], INTEGRATING):
-            end = feeds[0]
-        self.routes = _routes(graph, end)
-        self.chain = _chain(graph, self.routes)
-        for place, name in enumerate(self.chain):
-            before = self.chain[max(place - 2, 0) : place + 1] if place else []
-            allowed = [start, before[-2]] if name == end else before
-            if others := set(self.routes[name]) - set(allowed):
-                raise EdgeSNNError(
-                    f"{graph.describe(name)}: it takes input from {min(others)!r}. edgesnn's "
-                    "layers form one chain, with recurrence in a layer and shortcuts over one."
-                )
 
-    def consumers(self, source: str) -> set[str]:
-        """The first node on each route from `source`."""
-        return {
-            (*routes[source], target)[0]
-            for target, routes in self.routes.items()
-            if source in routes
-        }
-
-
-def _routes(graph: Graph, end: str) -> dict[str, dict[str, Route]]:
+def _routes(graph: Graph, end: str) -> Routes:
     """For `end` and each layer that it depends on: the route from each of its sources."""
-    found: dict[str, dict[str, Route]] = {}
+    found: Routes = {}
     waiting = [end]
     while waiting:
         if (target := waiting.pop()) not in found:
@@ -147,24 +151,5 @@ def _route(graph: Graph, name: str) -> tuple[str, Route]:
             )
         passed.append(name)
         (name,) = graph.feeds[name]
-    return name, [
-        n for n in passed[::-1] if not isinstance(graph.nodes[n], nir.Flatten | PassThrough)
-    ]
-
-
-def _chain(graph: Graph, routes: dict[str, dict[str, Route]]) -> list[str]:
-    sources = {name: set(each) - {name} for name, each in routes.items()}
-    try:
-        chain = list(graphlib.TopologicalSorter(sources).static_order())
-    except graphlib.CycleError as error:
-        raise EdgeSNNError(
-            f"{graph.describe(error.args[1][0])}: a later layer feeds back into it. edgesnn has "
-            "recurrence only within a layer."
-        ) from error
-    for previous, name in itertools.pairwise(chain):
-        if previous not in sources[name]:
-            raise EdgeSNNError(
-                f"{graph.describe(name)}: it lies beside {previous!r}, and edgesnn's layers form "
-                "one chain."
-            )
-    return chain
+    ignored = (nir.Flatten, PassThrough)
+    return name, [each for each in passed[::-1] if not isinstance(graph.nodes[each], ignored)]

@@ -14,13 +14,15 @@ from edgesnn.errors import EdgeSNNError
 from edgesnn.export.backends import RuntimeBackend
 from edgesnn.export.exporting import Source, read_source
 from edgesnn.export.nir.fitting import with_b
-from edgesnn.export.nir.network import convert
+from edgesnn.export.nir.network import Converter
 from edgesnn.export.nir.reading import PRODUCER, read_graph
 from edgesnn.export.operators import Planes
 from edgesnn.export.verification import compare
 from edgesnn.model import Convolution, Layer, Model
+from edgesnn.model.geometry import shortcut_stride
 from edgesnn.storage import write_atomically
 
+Activity = tuple[str, Planes]  # a node, and the shape of its output
 _MIN_DECAY = 2**-30  # in a step: a finite time constant whose leak is still 1 in float32
 
 
@@ -97,7 +99,7 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
             "The `nir` package cannot read this network's shapes back. It takes only square or "
             f"1-D kernels, and no convolution after a dense layer ({error})."
         ) from error
-    network = convert(read_graph(graph), dt, None, scale).network
+    network = Converter(read_graph(graph), dt, None, scale).convert().network
     again = replace(model, network=with_b(network, {}, model.outputs.capacity))
     return compare(model, "The NIR graph", RuntimeBackend(again))
 
@@ -105,30 +107,28 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
 class _Builder:
     def __init__(self, model: Model, dt: float, input_scale: float) -> None:
         self._network, self._dt, self._input_scale = model.network, dt, input_scale
-        grids = [
-            layer.convolution.input_grid for layer in model.network.layers if layer.convolution
-        ]
-        self._axes = 1 if all(rows == 1 for rows, _ in grids) else 2
+        one_row = all(layer.geometry.input_grid[0] == 1 for layer in model.network.layers)
+        self._axes = 1 if one_row else 2
         self._nodes: dict[str, nir.NIRNode] = {}
         self._edges: list[tuple[str, str]] = []
 
     def graph(self) -> nir.NIRGraph:
         network, first = self._network, self._network.layers[0]
         planes = (first.input_channels, *first.geometry.input_grid)
-        # What each layer, and then the readout, gets.
-        seen = [(self._add("input", nir.Input(self._shape(planes, first))), planes)]
+        # The input of each layer, and then of the readout.
+        inputs = [(self._add("input", nir.Input(self._shape(planes, first))), planes)]
         for index, layer in enumerate(network.layers):
             name, own = f"layer{index}", (layer.weights, layer.bias, layer.convolution)
-            feeds = [self._synapses(f"{name}_weights", *own, seen[index])]
+            feeds = [self._synapses(f"{name}_weights", *own, inputs[index])]
             if layer.residual:
                 before = network.layers[index - 1]
-                feeds.append(self._shortcut(f"{name}_shortcut", before, layer, seen[index - 1]))
+                feeds.append(self._shortcut(f"{name}_shortcut", before, layer, inputs[index - 1]))
             self._add(name, self._neurons(layer), *feeds)
             if layer.recurrent is not None:
                 loop = self._add(f"{name}_recurrent", nir.Linear(layer.recurrent.T.copy()), name)
                 self._edges.append((loop, name))
-            seen.append((self._pool(name, layer), (layer.channels, *layer.geometry.output_grid)))
-        readouts = {"readout": (network.readout, seen[-1]), "direct": (network.direct, seen[0])}
+            inputs.append((self._pool(name, layer), (layer.channels, *layer.geometry.output_grid)))
+        readouts = {"readout": (network.readout, inputs[-1]), "direct": (network.direct, inputs[0])}
         ends = [
             self._synapses(name, part.weights, part.bias, None, source)
             for name, (part, source) in readouts.items()
@@ -147,19 +147,18 @@ class _Builder:
         return np.array([planes[0], *planes[-self._axes :]] if of.convolution else planes[:1])
 
     def _synapses(
-        self,
-        name: str,
-        weights: np.ndarray,
-        bias: np.ndarray,
-        g: Convolution | None,
-        seen: tuple[str, Planes],
+        self, name: str, weights: np.ndarray, bias: np.ndarray, g: Convolution | None, x: Activity
     ) -> str:
-        source, planes = seen
+        source, planes = x
         weights = weights * np.float32(self._input_scale if source == "input" else 1)
         if g is None:
             by_plane = weights.reshape(*planes[1:], planes[0], -1).transpose(3, 2, 0, 1)
             node = nir.Affine(by_plane.reshape(len(bias), -1), bias)
-            return self._add(name, node, self._flat(name, source, planes))
+            shape = self._nodes[source].output_type["output"]
+            if shape is None or len(shape) > 1:
+                shape = np.array([planes[0], *planes[-self._axes :]])
+                source = self._add(f"{name}_flat", nir.Flatten({"input": shape}, 0, -1), source)
+            return self._add(name, node, source)
         kernels = weights.reshape(*g.kernel, -1, len(bias)).transpose(3, 2, 0, 1).copy()
         if self._axes == 2:
             node = nir.Conv2d(g.input_grid, kernels, g.stride, g.padding, (1, 1), 1, bias)
@@ -168,20 +167,12 @@ class _Builder:
             node = nir.Conv1d(length, kernels[:, :, 0], stride, padding, 1, 1, bias)
         return self._add(name, node, source)
 
-    def _flat(self, name: str, source: str, planes: Planes) -> str:
-        shape = self._nodes[source].output_type["output"]
-        if shape is not None and len(shape) == 1:
-            return source
-        shape = np.array([planes[0], *planes[-self._axes :]])
-        return self._add(f"{name}_flat", nir.Flatten({"input": shape}, 0, -1), source)
-
-    def _shortcut(self, name: str, first: Layer, second: Layer, seen: tuple[str, Planes]) -> str:
+    def _shortcut(self, name: str, first: Layer, second: Layer, x: Activity) -> str:
         """As weights that copy each channel, at the block's stride."""
         copies = np.eye(first.input_channels, second.channels, dtype=np.float32)
-        a, b = first.geometry, second.geometry
-        rows, columns = np.prod([a.stride, a.pool, b.stride], 0).tolist()
-        geometry = first.convolution and Convolution(a.input_grid, (1, 1), (rows, columns))
-        return self._synapses(name, copies, 0 * second.bias, geometry, seen)
+        grid, stride = first.geometry.input_grid, shortcut_stride(first.geometry, second.geometry)
+        geometry = first.convolution and Convolution(grid, (1, 1), stride)
+        return self._synapses(name, copies, 0 * second.bias, geometry, x)
 
     def _pool(self, name: str, layer: Layer) -> str:
         grid, size = layer.geometry.grid, layer.geometry.pool
@@ -190,8 +181,8 @@ class _Builder:
         if self._axes == 2:
             return self._add(f"{name}_pool", nir.AvgPool2d(*np.array([size, size, (0, 0)])), name)
         means = np.tile(np.eye(layer.channels) / size[1], (size[1], 1))  # NIR has no 1-D pool
-        geometry, seen = Convolution(grid, size, size), (name, (layer.channels, *grid))
-        return self._synapses(f"{name}_pool", means, 0 * layer.bias, geometry, seen)
+        geometry, x = Convolution(grid, size, size), (name, (layer.channels, *grid))
+        return self._synapses(f"{name}_pool", means, 0 * layer.bias, geometry, x)
 
     def _neurons(self, layer: Layer) -> nir.NIRNode:
         """Each r and w_in cancels its time constant, so the weights stay as they are."""

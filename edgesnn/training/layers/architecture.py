@@ -13,7 +13,6 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -65,9 +64,8 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
         network.direct.weight.data[:] = torch.from_numpy(direct.T)
         for parameter in (network.direct.bias, *network.readout.parameters()):
             parameter.data.zero_()
-    widths = [dataset.front_end.width, *(layer.outputs for layer in network.layers)]
     try:  # fail before training if a bundle cannot hold these layers
-        network.describe([np.zeros(width, np.float32) for width in widths])
+        network.describe()
     except ValueError as error:
         raise EdgeSNNError(f"These layers cannot be built: {error}.") from error
     return network
@@ -137,7 +135,7 @@ def _parse(text: str) -> re.Match[str]:
 
 
 def _convolution(layer: re.Match[str], grid: Size) -> Convolution:
-    def size(length: Any) -> Size:
+    def size(length: str | int) -> Size:
         return int(length) if grid[0] > 1 else 1, int(length)
 
     kernel = size(layer["kernel"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +19,6 @@ from edgesnn.training.layers.dynamics import Spike
 from edgesnn.training.layers.scan import Scan, integrate
 from edgesnn.training.layers.synapses import Synapses, as_flat, as_planes
 from edgesnn.training.recipes.recipe import Norm
-
-_POOLS: dict[str, Callable[..., Tensor]] = {
-    "average": functional.avg_pool2d,
-    "max": functional.max_pool2d,
-}
 
 
 class LIFState(NamedTuple):
@@ -66,6 +60,9 @@ class LIF(nn.Module):
         super().__init__()
         self.reset, self.residual, self.spike = reset, residual, Spike()
         self.geometry, self.channels = convolution or DENSE, neurons
+        self.inputs = math.prod(self.geometry.input_grid) * inputs
+        self.neurons = self.geometry.sites * neurons
+        self.outputs = math.prod(self.geometry.output_grid) * neurons  # the spikes, pooled
         self.synapses = Synapses(inputs, neurons, convolution, norm)
         self.recurrent = nn.Linear(neurons, neurons, bias=False) if recurrent else None
         self.leak = _per_channel(leak, neurons).requires_grad_(learn_leak)
@@ -78,19 +75,6 @@ class LIF(nn.Module):
             self.synapses.weight.mul_(2)
             if norm != "batch":
                 self.synapses.bias.add_(0.3 * threshold)
-
-    @property
-    def inputs(self) -> int:
-        return math.prod(self.geometry.input_grid) * self.synapses.in_features // self.geometry.taps
-
-    @property
-    def neurons(self) -> int:
-        return self.geometry.sites * self.channels
-
-    @property
-    def outputs(self) -> int:
-        """What the next layer gets: the spikes, pooled."""
-        return math.prod(self.geometry.output_grid) * self.channels
 
     def forward(
         self, x: Tensor, state: LIFState | None = None, shortcut: Tensor | None = None
@@ -136,7 +120,8 @@ class LIF(nn.Module):
     def _pool(self, spikes: Tensor, size: tuple[int, int], pooling: str) -> Tensor:
         if size == (1, 1):
             return spikes
-        return as_flat(_POOLS[pooling](as_planes(spikes, self.geometry.grid), size), spikes)
+        pool = functional.max_pool2d if pooling == "max" else functional.avg_pool2d
+        return as_flat(pool(as_planes(spikes, self.geometry.grid), size), spikes)
 
     def shortcut(self, before: LIF, x: Tensor) -> Tensor:
         """What a residual layer adds to its drive, from the input `x` of the layer `before`."""
@@ -144,16 +129,16 @@ class LIF(nn.Module):
         taken = x.unflatten(-1, (*before.geometry.input_grid, -1))[..., ::rows, ::columns, :]
         return functional.pad(taken, (0, self.channels - taken.shape[-1])).flatten(-3)
 
-    def describe(self, input_mean: np.ndarray) -> Layer:
-        """`input_mean` is that of each input. A convolution keeps one for each channel."""
+    def describe(self) -> Layer:
         (weights, bias), current_leak = self.synapses.folded(), self.current_leak
+        fan_in = weights.shape[1] + (self.neurons if self.recurrent else 0)
         return Layer(
             weights=to_array(weights.T),
             bias=to_array(bias),
             leak=to_array(self.leak.clamp(0, 1)),
             threshold=to_array(self.threshold),
             b_matrix=to_array(self.b_matrix).astype(np.int8),
-            input_mean=self.geometry.mean_by_tap(input_mean),
+            input_mean=np.zeros(fan_in, np.float32),
             reset=self.reset,
             recurrent=None if self.recurrent is None else to_array(self.recurrent.weight.T),
             current_leak=None if current_leak is None else to_array(current_leak.clamp(0, 1)),

@@ -50,10 +50,8 @@ class SpikingNetwork(nn.Module):
         **neuron: Any,
     ) -> SpikingNetwork:
         """`neuron` holds options of `LIF`, for every layer."""
-        shapes = pairwise([inputs, *hidden])
-        return cls(
-            [LIF(*shape, outputs + spare, **neuron) for shape in shapes], outputs, direct=direct
-        )
+        layers = [LIF(*shape, outputs + spare, **neuron) for shape in pairwise([inputs, *hidden])]
+        return cls(layers, outputs, direct=direct)
 
     @property
     def layers(self) -> list[LIF]:
@@ -63,11 +61,6 @@ class SpikingNetwork(nn.Module):
     def step_weights(self) -> Tensor | None:
         """[steps], the temporal decoder's weights. They are positive, and their mean is 1."""
         return None if self.decoder is None else len(self.decoder) * self.decoder.softmax(0)
-
-    def weight_steps(self, scores: Tensor) -> Tensor:
-        """Multiplies scores [time, batch, outputs] by the step weights, if there are any."""
-        weights = self.step_weights
-        return scores if weights is None else scores * weights[:, None, None]
 
     def set_spike(self, spike: Spike) -> None:
         for layer in self.layers:
@@ -95,13 +88,10 @@ class SpikingNetwork(nn.Module):
             inputs.append(layer.pooled(run(index, inputs[-1], shortcut)))
         return inputs[-1]
 
-    def describe(self, means: Sequence[np.ndarray]) -> Network:
-        """`means` has the mean of the frames, and then of each layer's pooled spikes."""
-        layers = []
-        for layer, before, own in zip(self.layers, means, means[1:], strict=False):
-            layers.append(layer.describe(np.append(before, own) if layer.recurrent else before))
-        direct = _as_readout(self.direct, means[0]) if self.direct else None
-        return Network(tuple(layers), _as_readout(self.readout, means[-1]), direct)
+    def describe(self) -> Network:
+        """Its input means are zero."""
+        readouts = (_as_readout(each) for each in (self.readout, self.direct) if each)
+        return Network(tuple(layer.describe() for layer in self.layers), *readouts)
 
     @classmethod
     def from_description(cls, network: Network) -> SpikingNetwork:
@@ -114,5 +104,6 @@ class SpikingNetwork(nn.Module):
         return module
 
 
-def _as_readout(linear: nn.Linear, input_mean: np.ndarray) -> Readout:
+def _as_readout(linear: nn.Linear) -> Readout:
+    input_mean = np.zeros(linear.in_features, np.float32)
     return Readout(to_array(linear.weight.T), to_array(linear.bias), input_mean)

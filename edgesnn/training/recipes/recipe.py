@@ -45,13 +45,7 @@ class Recipe:
 
     rule: str = "bptt"
     surrogate: str = "triangle"
-    compressions: tuple[float, ...] = (
-        2,
-        4,
-        6,
-        9,
-        20,
-    )  # of the soft spikes, in each stage of annealing
+    compressions: tuple[float, ...] = (2, 4, 6, 9, 20)  # of soft spikes, by stage of annealing
     alpha_post: float = 1.0  # for the tess rule
     t_l: int = 0  # likewise: the first steps of an example, which update no layer
     learn_b: bool = False  # with each layer's own loss; by default B stays square waves

@@ -31,7 +31,9 @@ class Objective:
 
     def __call__(self, network: SpikingNetwork, activity: Activity, labels: Tensor) -> Tensor:
         loss, outputs = self.loss, activity.scores.shape[-1]
-        total = loss.batch_loss(network.weight_steps(activity.scores), labels, self.continuous)
+        scores, weights = activity.scores, network.step_weights
+        scores = scores if weights is None else scores * weights[:, None, None]
+        total = loss.batch_loss(scores, labels, self.continuous)
         firing_weight = self.firing_weight * loss.firing_scale
         for layer, spikes in zip(network.layers, activity.spikes, strict=True):
             total = total + spikes.sum() * (firing_weight / spikes.numel())  # `mean` is slower

@@ -196,10 +196,8 @@ class _ReadoutLearner:
     def __init__(self, network: SpikingNetwork, objective: Objective) -> None:
         self._linears = [each for each in (network.readout, network.direct) if each]
         self._products = [OuterProducts(each.weight, each.bias) for each in self._linears]
-        self._loss, self._per_step = (
-            objective.loss,
-            objective.loss.is_per_step(objective.continuous),
-        )
+        self._loss = objective.loss
+        self._per_step = objective.loss.is_per_step(objective.continuous)
         zero = network.readout.bias.new_zeros(())
         self._loss_sum = self._terms = self._labelled_steps = self._y_sum = self._y_count = zero
         self._x_sums = [zero] * len(self._linears)

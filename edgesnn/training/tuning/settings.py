@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,16 @@ from edgesnn.training.tuning.replay import BLOCK, fit_replay_buffer, rehearsal_f
 # Learning rates for a whole replay, times the mean squared length of a part's centred input.
 _FIRST_LAYER_RATE, _LATER_LAYER_RATE, _DIRECT_RATE = 0.18, 0.2, 0.1
 _RULE_SHARES = {"rehearsal": 1.0, "online": 0.3, "paper": 0.03}  # of those rates
+
+
+def with_input_means(network: Network, inputs: Sequence[np.ndarray]) -> Network:
+    """TESS centres its traces on these. `inputs` is as for `assemble_from`."""
+    means, layers = [x.mean(0) for x in inputs], []
+    for layer, x, own in zip(network.layers, means, means[1:], strict=False):
+        x = x if layer.recurrent is None else np.append(x, own)
+        layers.append(replace(layer, input_mean=layer.geometry.mean_by_tap(x)))
+    direct = network.direct and replace(network.direct, input_mean=means[0])
+    return Network(tuple(layers), replace(network.readout, input_mean=means[-1]), direct)
 
 
 def assemble_from(
