@@ -90,4 +90,4 @@ def job(out: Path, resume: bool, data: Sequence[Path]) -> Iterator[Job]:
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with processes.process_group():
-        yield Job(out, Resumable(progress), processes.is_first_on_machine(), processes.rank() == 0)
+        yield Job(out, Resumable(progress), processes.local_rank() == 0, processes.rank() == 0)

@@ -124,7 +124,8 @@ def _neurons(
     drives: str,
 ) -> Activity:
     """From a block's drives to the layer's pooled spikes. `numbers` has the N of each state."""
-    shape, planes = _shape(layer), layer.convolution and (layer.channels, *layer.geometry.grid)
+    shape = _shape(layer)
+    planes = (layer.channels, *layer.geometry.grid) if layer.convolution else None
     before = [graph.encoded(f"state_in.{n}", *STATE_FORMATS[name]) for name, n in numbers.items()]
     if planes:
         rows = [Activity(graph.reshaped(each, 1, -1)) for each in before]

@@ -9,17 +9,12 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.model import Layer, Model, Network, Readout
-from edgesnn.model.fixed_point import (
-    BIAS_BITS,
-    BIAS_LIMIT,
-    FACTOR_BITS,
-    INPUT_BITS,
-    MOST_WEIGHT_BITS,
-)
+from edgesnn.model import fixed_point as fixed
 from edgesnn.runtime.engines.number_formats import Int8
 
 _HEADROOM = 1.2  # for weights to grow in learning
 _TINY = 1e-9
+_MATRICES, _LEVELS = ("weights", "recurrent"), ("threshold", "drop")
 _INT8 = Int8()
 # A channel's membrane should move within this range, which int16 holds with precision to spare.
 _MIN_RANGE, _MAX_RANGE = 0.25, 16
@@ -54,14 +49,14 @@ def equalize_scales(network: Network) -> Network:
 
 def rescaled(layer: Layer, factors: np.ndarray | float) -> Layer:
     """Multiplies each channel's potentials by its factor, which is positive."""
-    arrays = {**_matrices(layer), "bias": layer.bias, **_levels(layer)}
+    arrays = _arrays(layer, *_MATRICES, "bias", *_LEVELS)
     return replace(layer, **{name: (x * factors).astype(np.float32) for name, x in arrays.items()})
 
 
 def _channel_factors(owner: str, layer: Layer) -> np.ndarray:
     """[channels] powers of two, which are 1 unless a channel's scale would cost it precision."""
-    weights = np.vstack([*_matrices(layer).values()], dtype=np.float64)
-    sizes = [np.linalg.norm(weights, axis=0), layer.bias, *_levels(layer).values()]
+    weights = np.vstack([*_arrays(layer, *_MATRICES).values()], dtype=np.float64)
+    sizes = [np.linalg.norm(weights, axis=0), layer.bias, *_arrays(layer, *_LEVELS).values()]
     magnitude = np.abs(sizes).max(0).clip(_TINY)
     largest = np.abs(weights).max(0).clip(_TINY)
     ceiling = 127 / _HEADROOM / 2 ** _min_weight_bits(owner, layer)
@@ -83,41 +78,33 @@ def quantize(model: Model) -> Model:
 
 
 def _quantized(owner: str, part: Layer | Readout) -> Layer | Readout:
-    matrices = _matrices(part)
+    matrices = _arrays(part, *_MATRICES)
     largest = max(_TINY, *(float(np.abs(matrix).max()) for matrix in matrices.values()))
-    bits = min(math.floor(math.log2(127 / (_HEADROOM * largest))), MOST_WEIGHT_BITS)
+    bits = min(math.floor(math.log2(127 / (_HEADROOM * largest))), fixed.MOST_WEIGHT_BITS)
     if bits < _min_weight_bits(owner, part):
         raise EdgeSNNError(
             f"{owner} cannot be held in int8: with weights up to {largest:.3g} and "
             f"{len(part.input_mean):,} inputs, its sums could overflow."
         )
     changes = {name: _INT8.encode(matrix, bits, np.int8, 127) for name, matrix in matrices.items()}
-    changes["bias"] = _INT8.decode(_INT8.encode_bias(part.bias), BIAS_BITS)
-    if isinstance(part, Layer):
-        for name, level in _levels(part).items():
-            # A neuron whose threshold is below zero, however little, fires at rest.
-            steps = _INT8.encode_value(level)
-            changes[name] = _INT8.decode(np.where(level < 0, steps.clip(None, -1), steps))
-        for name in ("leak", "current_leak"):
-            if (leak := getattr(part, name)) is not None:
-                changes[name] = _INT8.decode(_INT8.encode_factor(leak), FACTOR_BITS)
+    changes["bias"] = _INT8.decode(_INT8.encode_bias(part.bias), fixed.BIAS_BITS)
+    for name, level in _arrays(part, *_LEVELS).items():
+        # A neuron whose threshold is below zero, however little, fires at rest.
+        steps = _INT8.encode_value(level)
+        changes[name] = _INT8.decode(np.where(level < 0, steps.clip(None, -1), steps))
+    for name, leak in _arrays(part, "leak", "current_leak").items():
+        changes[name] = _INT8.decode(_INT8.encode_factor(leak), fixed.FACTOR_BITS)
     return replace(part, weight_bits=bits, **changes)
 
 
-def _matrices(part: Layer | Readout) -> dict[str, np.ndarray]:
-    return _present(part, "weights", "recurrent")
-
-
-def _levels(layer: Layer) -> dict[str, np.ndarray]:
-    return _present(layer, "threshold", "drop")
-
-
-def _present(part: Layer | Readout, *names: str) -> dict[str, np.ndarray]:
+def _arrays(part: Layer | Readout, *names: str) -> dict[str, np.ndarray]:
+    """Those of these fields that it has."""
     return {name: getattr(part, name) for name in names if getattr(part, name, None) is not None}
 
 
 def _min_weight_bits(owner: str, part: Layer | Readout) -> int:
     """However the weights change, a neuron's sum must fit in 32 bits at the bias's binary point."""
-    largest_input = 127 if owner in ("layers.0", "direct") else 1 << INPUT_BITS
+    largest_input = 127 if owner in ("layers.0", "direct") else 1 << fixed.INPUT_BITS
     worst_sum = 127 * largest_input * len(part.input_mean)
-    return max(0, MOST_WEIGHT_BITS - math.floor(math.log2((2**31 - 2 * BIAS_LIMIT) / worst_sum)))
+    spare_bits = math.floor(math.log2((2**31 - 2 * fixed.BIAS_LIMIT) / worst_sum))
+    return max(0, fixed.MOST_WEIGHT_BITS - spare_bits)

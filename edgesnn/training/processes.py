@@ -34,19 +34,15 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def is_first_on_machine() -> bool:
-    """Whether this is the first process on its machine, which is the one that writes files."""
-    return _local_rank() == 0
-
-
-def _local_rank() -> int:
+def local_rank() -> int:
+    """Among the processes on this machine. The first one writes the files."""
     return int(os.environ.get("LOCAL_RANK", 0)) if distributed.is_initialized() else 0
 
 
 def device(kind: str | None) -> torch.device:
     """By default a GPU, if there is one: one for each of a machine's processes."""
     kind = kind or ("cuda" if torch.cuda.is_available() else "cpu")
-    chosen = torch.device("cuda", _local_rank()) if kind == "cuda" else torch.device(kind)
+    chosen = torch.device("cuda", local_rank()) if kind == "cuda" else torch.device(kind)
     if chosen.type == "cuda" and not torch.cuda.is_available():
         raise EdgeSNNError("PyTorch finds no GPU here. Leave out --device to train on the CPU.")
     return chosen

@@ -9,7 +9,6 @@ from pictures import CLASSES, pictures_of
 from torch.nn.functional import cross_entropy
 
 from edgesnn.training.loop.run import Run
-from edgesnn.training.losses import CrossEntropy
 from edgesnn.training.public_sets import Samples
 from edgesnn.training.recipes.recipe import RULES, Recipe
 from edgesnn.training.recipes.reproduction import as_recordings
@@ -31,7 +30,7 @@ def started(**options):
 def test_tess_gives_b_the_gradient_of_the_local_loss():
     run, dataset = started(rule="tess", learn_b=True)
     frames, labels = map(torch.from_numpy, dataset.batch(6, np.random.default_rng(0)))
-    Tess(run.network, Objective(CrossEntropy(), 0.3))(frames, labels)[0].backward()
+    Tess(run.network, Objective(dataset.loss, 0.3))(frames, labels)[0].backward()
     for layer, spikes in zip(run.network.layers, run.network(frames).spikes, strict=True):
         b = layer.b_matrix.detach().requires_grad_()
         scores = 0.3 * layer.pool_for_b(spikes.detach()) @ b[:CLASSES].T

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from edgesnn import EdgeSNNError
 from edgesnn.frontend import encode
+from edgesnn.model import Outputs
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.learning.rules import RULES
 from edgesnn.training.layers.lif import LIF
@@ -25,10 +26,15 @@ from edgesnn.training.rules.tess import OuterProducts, Tess
 NEURONS = [{}, {"reset": "zero"}, {"recurrent": True, "current": True}]
 
 
+def loss_of(count, regression=False):
+    outputs = Outputs(tuple(map(str, range(count))))
+    return SquaredError(outputs) if regression else CrossEntropy(outputs)
+
+
 def with_gradients(network, frames, labels, *constants, gain=1.0, continuous=False):
     """A copy of the network in PyTorch with the rule's gradients, and the loss."""
     module = SpikingNetwork.from_description(network)
-    kind = SquaredError() if np.ndim(labels) == 3 else CrossEntropy()
+    kind = loss_of(network.widths[-1], regression=np.ndim(labels) == 3)
     rule = Tess(module, Objective(kind, gain, continuous), *constants)
     loss, _ = rule(torch.as_tensor(frames), torch.as_tensor(labels))
     loss.backward()
@@ -113,7 +119,7 @@ def test_a_trace_that_leaks_like_the_neuron_gives_the_local_losss_gradient(norm)
     first = LIF(2, 8, CLASSES, convolution=shape, norm=norm, leak=0.5, threshold=0.6)
     network = SpikingNetwork([first, LIF(first.outputs, 16, CLASSES, norm=norm, leak=0.5)], CLASSES)
     x, labels = torch.randn(5, 3, first.inputs), torch.arange(3).expand(5, -1)
-    Tess(network, Objective(CrossEntropy(), 0.3), 0)(x, labels)[0].backward()
+    Tess(network, Objective(loss_of(CLASSES), 0.3), 0)(x, labels)[0].backward()
     for layer in network.layers:
         spikes, _ = layer(x)
         loss = functional.cross_entropy(
@@ -132,7 +138,7 @@ def test_the_readout_has_bptts_loss_and_gradient(task):
     x, labels = torch.randn(9, 5, 4), torch.randint(3, (5,)).repeat(9, 1)
     labels = labels if task == "classes" else 2 * torch.randn(9, 5, 3)
     labels[:3, 1] = labels[7:, 2] = -1 if task == "classes" else torch.nan
-    kind = CrossEntropy() if task == "classes" else SquaredError()
+    kind = loss_of(3, regression=task != "classes")
     objective = Objective(kind, 1.0, continuous=task.startswith("continuous"))
     loss, state = Tess(network, objective)(x, labels)
     loss.backward()
@@ -174,12 +180,12 @@ def test_no_more_tensors_are_alive_at_a_late_step_than_at_an_early_one():
 
     network.layers[-1].synapses.register_forward_hook(count)
     gc.collect()
-    Tess(network, Objective(CrossEntropy(), 1.0))(frames, torch.ones(40, 2, dtype=int))
+    Tess(network, Objective(loss_of(CLASSES), 1.0))(frames, torch.ones(40, 2, dtype=int))
     assert 0 < alive[39] <= alive[3]
 
 
 def test_batch_norm_and_a_t_l_beyond_the_last_step_are_refused():
     with pytest.raises(EdgeSNNError, match="--norm weight"):
-        Tess(SpikingNetwork.dense(4, [8], 3, norm="batch"), Objective(CrossEntropy(), 1.0))
+        Tess(SpikingNetwork.dense(4, [8], 3, norm="batch"), Objective(loss_of(3), 1.0))
     with pytest.raises(EdgeSNNError, match="none of the 4 steps"):
         with_gradients(random_model().network, torch.zeros(4, 1, 3), np.zeros((4, 1), int), 1, 4)

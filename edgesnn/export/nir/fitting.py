@@ -17,7 +17,7 @@ from edgesnn.model import Layer, Model, Network
 from edgesnn.model.geometry import Size, windows
 from edgesnn.runtime import Runtime
 from edgesnn.training.data.dataset import Dataset
-from edgesnn.training.losses.protocol import BMatrices
+from edgesnn.training.losses.base import BMatrices
 from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
 _CROPS_PER_CLASS, _MAX_CROPS, _MAX_PRODUCTS = 8, 512, 1e11
@@ -52,7 +52,7 @@ def fit_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, float
         rates.append(_average_pool(means[index], layer, layer.geometry.b_pool))
         for each in (means, inputs):
             each[index] = _average_pool(each[index], layer, layer.geometry.pool)
-    matrices, outcome = dataset.loss.fit_b(rates, scores, labels, dataset.outputs)
+    matrices, outcome = dataset.loss.fit_b(rates, scores, labels)
     if converted.spiking_output:
         matrices.pop(len(rates) - 1, None)
         matrices |= dataset.loss.output_layer_b(network)

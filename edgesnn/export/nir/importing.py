@@ -91,19 +91,18 @@ def import_nir(
         converter = Converter(graph, options.dt, options.reset, scale / options.input_scale)
         converted = converter.convert()
 
-    outputs = _outputs(converted.network.widths[-1], options, data)
-    loss = loss_for(outputs)
+    loss = loss_for(_outputs(converted.network.widths[-1], options, data))
     lengths = [len(each.samples) for each in data.recordings] if data else []
     steps = options.time_steps or min([_USUAL_STEPS, *filter(None, lengths)])
     if data:
-        data = match_samples(data, shape, outputs, options.names)
+        data = match_samples(data, shape, loss, options.names)
     length = 1 if sensor == "image" else steps
-    given = data or blank_samples(shape, outputs, options.names, length, reading)
+    given = data or blank_samples(shape, loss, options.names, length, reading)
     ones = np.ones(math.prod(shape), np.float32)
     encoder = Encoder(steps=steps if sensor == "image" else 1)
     front_end = FrontEnd(0 * ones, scale * ones, None, None, converted.planes, encoder, clips=False)
     # Without a timing, the samples and the latency decide, as in training.
-    continuous = converted.output_leak is not None or (loss.is_per_step(True) and not data)
+    continuous = converted.output_leak is not None or (loss.per_step and not data)
     is_fixed = continuous and sensor != "image" and options.latency is None
     timing = Timing(True, length) if is_fixed else None
     dataset = prepare(

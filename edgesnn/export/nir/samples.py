@@ -12,10 +12,8 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.framer import LARGEST_SAMPLE
-from edgesnn.model import Outputs
-from edgesnn.runtime import heads
 from edgesnn.streams import ReadOptions, Recording, Recordings, Size, read_recordings
-from edgesnn.training.losses import Loss, loss_for
+from edgesnn.training.losses import Loss
 
 Shape = tuple[int, ...]
 _MAX_BLANK_VALUES = 2**27
@@ -41,19 +39,18 @@ def largest_value(data: Recordings) -> float:
 
 
 def match_samples(
-    data: Recordings, shape: Shape, outputs: Outputs, names: tuple[str, ...] | None
+    data: Recordings, shape: Shape, loss: Loss, names: tuple[str, ...] | None
 ) -> Recordings:
     """Gives the samples the graph's shape, and orders their labels like its outputs."""
     own = data.shape or data.recordings[0].samples.shape[1:]
     axes, wanted = _axes(own), _axes(shape)
     if math.prod(own) != math.prod(shape) or (axes != wanted and min(len(axes), len(wanted)) > 1):
         raise EdgeSNNError(f"The samples have the shape {own}, and the graph takes {shape}.")
-    loss, count = loss_for(outputs), len(outputs.names)
-    present = getattr(data, loss.names_field)
+    count, present = len(loss.outputs.names), getattr(data, loss.names_field)
     if len(present) != count or (names and sorted(names) != sorted(present)):
         listed = f" ({', '.join(names)})" if names else ""
         raise EdgeSNNError(
-            f"The samples have {len(present)} {loss.label_kind} ({', '.join(present)}), and the "
+            f"The samples have {len(present)} {loss.noun} names ({', '.join(present)}), and the "
             f"graph has {count} outputs{listed}. They need labels of each, and of no other."
         )
     data = replace(data, shape=data.shape or _signal_shape(shape))
@@ -68,15 +65,12 @@ def match_samples(
 
 
 def blank_samples(
-    shape: Shape, outputs: Outputs, names: tuple[str, ...] | None, length: int, reading: ReadOptions
+    shape: Shape, loss: Loss, names: tuple[str, ...] | None, length: int, reading: ReadOptions
 ) -> Recordings:
     """All-zero recordings of each group, which give a model its sizes if there are no samples."""
-    if names and len(names) != len(outputs.names):
-        raise EdgeSNNError(
-            f"The graph has {len(outputs.names)} outputs, and --names has {len(names)}."
-        )
-    loss, none = loss_for(outputs), heads.loss_for(outputs).no_label
-    count = len(loss.group_names(outputs))
+    if names and len(names) != (outputs := len(loss.outputs.names)):
+        raise EdgeSNNError(f"The graph has {outputs} outputs, and --names has {len(names)}.")
+    none, count = loss.no_label, len(loss.group_names(loss.outputs.names))
     if count * length * math.prod(shape) > _MAX_BLANK_VALUES:
         raise EdgeSNNError(
             f"An example of {length:,} steps for each of {count:,} classes is too large to keep. "
@@ -91,7 +85,7 @@ def blank_samples(
         marks_recordings=True,
         shape=_signal_shape(shape),
     )
-    return _named(data, names or outputs.names, loss)
+    return _named(data, names or loss.outputs.names, loss)
 
 
 def _named(data: Recordings, names: tuple[str, ...], loss: Loss) -> Recordings:

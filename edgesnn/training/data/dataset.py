@@ -9,7 +9,6 @@ import numpy as np
 
 from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, to_frames
 from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
-from edgesnn.runtime import heads
 from edgesnn.runtime.inputs import as_labels
 from edgesnn.streams import Recording
 from edgesnn.training.data.front_end import SPATIAL_SENSORS
@@ -35,19 +34,22 @@ class Dataset:
     frames: np.ndarray  # [frames, width], of all recordings end to end, before the encoder
     labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
     starts: np.ndarray  # [frames]: the first frame of each one's recording
-    ends: tuple[
-        np.ndarray, ...
-    ]  # for each of the loss's groups, the frames at which an example may end
+    ends: tuple[np.ndarray, ...]  # for each group, the frames at which an example may end
     within_spread: np.ndarray  # [width]: of frames of one person and class
     deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
 
-    @property
+    @cached_property
     def loss(self) -> Loss:
         return loss_for(self.outputs)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return self.loss.groups(self.labels)
+        return self.loss.groups_of(self.labels)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """[frames, targets]. Class labels have none."""
+        return self.labels.reshape(len(self.labels), -1)[:, : self.loss.targets]
 
     @property
     def spatial(self) -> bool:
@@ -88,7 +90,7 @@ class Dataset:
     def linear_fit(self) -> tuple[np.ndarray, float]:
         """A ridge regression's weights [width, targets], and the share of variance explained."""
         weights, residuals = [], []
-        for target in self.loss.targets(self.labels).T:
+        for target in self.targets.T:
             x, y = self.frames[~np.isnan(target)], target[~np.isnan(target)]
             ridge = (1 + _RIDGE * len(x)) * np.eye(x.shape[1])
             weights.append(np.linalg.solve(x.T @ x + ridge, x.T @ y))
@@ -123,9 +125,7 @@ class Dataset:
             skipped = at > lasts
         at = np.clip(at, firsts, lasts)
         labels = self.labels[at]
-        labels[skipped | (self.groups[at] != self.groups[lasts])] = heads.loss_for(
-            self.outputs
-        ).no_label
+        labels[skipped | (self.groups[at] != self.groups[lasts])] = self.loss.no_label
         return self.frames[at], labels
 
     def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,28 +142,24 @@ def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarra
     """A recording as a finished model's network sees it: frames [time, width], and their labels."""
     front_end, each_frame = model.front_end, model.continuous or model.is_image
     features, labels = labelled_features(
-        recording, model.signal, front_end.analysis, model.outputs, each_frame
+        recording, model.signal, front_end.analysis, loss_for(model.outputs), each_frame
     )
     frames = encode(front_end.encoder, to_frames(front_end, features))
     return frames, labels.repeat(front_end.encoder.steps, 0)
 
 
 def labelled_features(
-    recording: Recording,
-    signal: Signal,
-    analysis: FeatureConfig | None,
-    outputs: Outputs,
-    each_frame: bool,
+    recording: Recording, signal: Signal, config: FeatureConfig | None, loss: Loss, each_frame: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """A recording's features, and their labels."""
-    framer, none = Framer(signal, analysis), heads.loss_for(outputs).no_label
+    framer, none = Framer(signal, config), loss.no_label
     samples = np.asarray(recording.samples, np.float32)
     parts = [framer.process(samples[at : at + _CHUNK]) for at in range(0, len(samples), _CHUNK)]
     parts += filter(None, [framer.end_recording()])
     frames = Frames(*map(np.concatenate, zip(*parts, strict=True)))
     labels = np.full((len(frames.ends), *none.shape), none)
     if recording.labels is not None:
-        given = as_labels(recording.labels, len(samples), heads.loss_for(outputs), outputs.names)
+        given = as_labels(recording.labels, len(samples), loss, loss.outputs.names)
         if each_frame:
             aligner = LabelAligner(none)
             labels = aligner.align(given, 0, frames)

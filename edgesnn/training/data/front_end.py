@@ -37,9 +37,9 @@ def fit_front_end(
     standard = ((features - mean) * scale).astype(np.float32)
     mean, scale = mean.astype(np.float32), scale.astype(np.float32)
     if analysis is None:
-        return FrontEnd(mean, scale), spread_within(standard, groups)
+        return FrontEnd(mean, scale), residuals(standard, groups).std(0)
 
-    within = _covariance(_residuals(standard, groups))
+    within = _covariance(residuals(standard, groups))
     within += np.diag(_SHRINKAGE * np.diag(within) + _RIDGE)
     variances, axes = np.linalg.eigh(within)
     whitening = axes / np.sqrt(variances)
@@ -51,11 +51,7 @@ def fit_front_end(
     return FrontEnd(mean, scale, analysis, projection), gains.astype(np.float32)
 
 
-def spread_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return _residuals(values, groups).std(0)
-
-
-def _residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return values - group_means(values, groups)[groups]
 
 

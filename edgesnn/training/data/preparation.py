@@ -19,7 +19,7 @@ from edgesnn.training.data.front_end import (
     fit_front_end,
     fit_spatial_front_end,
     group_means,
-    spread_within,
+    residuals,
 )
 from edgesnn.training.losses import Loss, loss_for
 
@@ -40,8 +40,7 @@ def prepare(
 ) -> Dataset:
     """Fits a front end to the recordings, and runs them through it.
 
-    `timing`, taken from another dataset, overrides `latency`. A
-    `front_end` is used as it is, encoder included.
+    `timing` overrides `latency`. A `front_end` is used as it is, encoder included.
     """
     check_choice("sensor", sensor, SENSORS)
     spike_encoder, is_image = choose_encoder(sensor, encoder, time_steps), sensor == "image"
@@ -55,17 +54,17 @@ def prepare(
     analysis = front_end.analysis if front_end else analysis
     each_frame = timing.continuous or is_image  # whether each frame has its own label
     framed = [
-        labelled_features(each, signal, analysis, outputs, each_frame) for each in data.recordings
+        labelled_features(each, signal, analysis, loss, each_frame) for each in data.recordings
     ]
     lengths = np.array([len(labels) for _, labels in framed])
     features, labels = (np.concatenate(column) for column in zip(*framed, strict=True))
     subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
 
     usable = is_labelled(labels)
-    groups, names = loss.groups(labels), loss.group_names(outputs)
+    groups, count = loss.groups_of(labels), len(loss.group_names(outputs.names))
     may_end = usable if each_frame else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
-    ends = tuple(np.flatnonzero(may_end & (groups == index)) for index in range(len(names)))
-    if missing := [name for name, at in zip(names, ends, strict=True) if not len(at)]:
+    ends = tuple(np.flatnonzero(may_end & (groups == index)) for index in range(count))
+    if missing := [name for name, at in zip(outputs.names, ends, strict=False) if not len(at)]:
         raise EdgeSNNError(f"No usable sample has the label {', '.join(map(repr, missing))}.")
 
     if sensor in SPATIAL_SENSORS:  # these are augmented by shifts, and not with noise
@@ -74,15 +73,15 @@ def prepare(
         within_spread = np.zeros(front_end.width, np.float32)
         deviations = within_spread[None]
     else:
-        pairs = (np.repeat(subjects, lengths) * len(names) + groups)[usable]
+        pairs = (np.repeat(subjects, lengths) * count + groups)[usable]
         if front_end:
-            within_spread = spread_within(to_frames(front_end, features[usable]), pairs)
+            within_spread = residuals(to_frames(front_end, features[usable]), pairs).std(0)
         else:
             front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
             front_end = replace(front_end, encoder=spike_encoder)
         frames, present = to_frames(front_end, features), np.unique(pairs)
         deviations = group_means(frames[usable], pairs)[present]
-        deviations -= group_means(deviations, present % len(names))[present % len(names)]
+        deviations = residuals(deviations, present % count)
     starts = np.arange(len(frames)) if is_image else np.repeat(lengths.cumsum() - lengths, lengths)
     return Dataset(
         signal, front_end, outputs, timing, frames, labels, starts, ends, within_spread, deviations

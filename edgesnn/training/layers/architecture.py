@@ -45,13 +45,12 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
     )
     if decoder and not dataset.is_image:
         raise EdgeSNNError("The temporal decoder is for --sensor image.")
-    direct = dataset.loss.direct_weights(dataset)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         network = SpikingNetwork(
             _layers(dataset, recipe),
             len(outputs.names),
-            direct=direct is not None,
+            direct=dataset.loss.direct_path,
             decoder_steps=encoder.steps if decoder else 0,
         )
     for layer in network.layers:
@@ -60,8 +59,8 @@ def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> Spiking
         if layer.leak.requires_grad:  # time constants from one frame to the longest allowed
             rates = np.geomspace(1, -math.log(max_leak(dataset)), len(layer.leak))
             layer.leak.data[:] = torch.from_numpy(np.exp(-rng.permutation(rates)))
-    if network.direct and direct is not None:
-        network.direct.weight.data[:] = torch.from_numpy(direct.T)
+    if network.direct:  # starts as the linear fit, so that the spikes only model its residual
+        network.direct.weight.data[:] = torch.from_numpy(dataset.linear_fit[0].T)
         for parameter in (network.direct.bias, *network.readout.parameters()):
             parameter.data.zero_()
     try:  # fail before training if a bundle cannot hold these layers

@@ -26,12 +26,12 @@ class Optimiser:
     def __init__(self, network: SpikingNetwork, recipe: Recipe, steps: int) -> None:
         groups = _groups(network, recipe)
         self._parameters = [each for group in groups for each in group["params"]]
-        self._plateaus = StageSchedule(_RATE_STAGES, steps, _LAST_STAGE_BY)
+        self.plateaus = StageSchedule(_RATE_STAGES, steps, _LAST_STAGE_BY)
         self._optimiser: torch.optim.Optimizer
         self._schedule: LRScheduler
         if recipe.optimiser == "sgd":
             self._optimiser = torch.optim.SGD(groups, momentum=_MOMENTUM)
-            self._schedule = LambdaLR(self._optimiser, lambda _: _RATE_DROP**self._plateaus.stage)
+            self._schedule = LambdaLR(self._optimiser, lambda _: _RATE_DROP**self.plateaus.stage)
         else:
             self._optimiser = torch.optim.AdamW(groups, fused=True)
             peaks = [group["lr"] for group in groups]
@@ -43,9 +43,6 @@ class Optimiser:
         torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         self._optimiser.step()
         self._schedule.step()
-
-    def observe(self, loss: float) -> None:
-        self._plateaus.observe(loss)
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self._optimiser.state_dict(), "schedule": self._schedule.state_dict()}

@@ -46,7 +46,7 @@ class ProgressFile:
         due |= self._exists and len(self._run.losses) == self._run.steps
         if processes.all_mean(torch.tensor(float(due))):
             content = {"fingerprint": self._fingerprint, "run": self._run.state_dict()}
-            if processes.is_first_on_machine():
+            if processes.local_rank() == 0:
                 write_archive(self._path, KIND, VERSION, content)
             self._exists, self._saved_at = True, time.monotonic()
 

@@ -127,7 +127,7 @@ class Run:
     def _observe(self, loss: float) -> None:
         self.losses.append(loss)
         self._annealing.observe(loss)
-        self._optimiser.observe(loss)
+        self._optimiser.plateaus.observe(loss)
 
     def _carry_state(self, state: list[LIFState]) -> None:
         """Half of a stream's next crops start where the last ended, as after a change of class."""

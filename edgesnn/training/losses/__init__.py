@@ -2,13 +2,14 @@
 
 from edgesnn.model import Outputs
 from edgesnn.runtime import heads
+from edgesnn.training.losses.base import Loss, Outcome
 from edgesnn.training.losses.cross_entropy import CrossEntropy
-from edgesnn.training.losses.protocol import Loss, Outcome
 from edgesnn.training.losses.squared_error import SquaredError
 
 __all__ = ["CrossEntropy", "Loss", "Outcome", "SquaredError", "loss_for"]
-_BY_NAME: dict[str, Loss] = {"CrossEntropy": CrossEntropy(), "SquaredError": SquaredError()}
 
 
 def loss_for(outputs: Outputs) -> Loss:
-    return _BY_NAME[type(heads.loss_for(outputs)).__name__]
+    """The one that extends the runtime's loss for these outputs."""
+    base = type(heads.loss_for(outputs))
+    return next(each for each in (CrossEntropy, SquaredError) if issubclass(each, base))(outputs)

@@ -9,22 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.runtime.learning import losses
 from edgesnn.training.layers.b_matrix import b_from_rates
-from edgesnn.training.losses.protocol import (
-    Batch,
-    BMatrices,
-    Loss,
-    Outcome,
-    mean_over_time,
-    segments,
-)
+from edgesnn.training.losses.base import Batch, BMatrices, Loss, Outcome, mean_over_time, segments
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgesnn.model import Decoding, Layer, Network, Outputs, Rehearsal, Signal
+    from edgesnn.model import Decoding, Layer, Network, Rehearsal, Signal
     from edgesnn.runtime import Decisions
-    from edgesnn.streams import Recording, Recordings
+    from edgesnn.streams import Recordings
     from edgesnn.training.data.dataset import Dataset, Timing
 
 _NOISE, _SHIFT = 0.5, 0.4  # of the spread within one person's class; of that between people
@@ -37,26 +31,17 @@ _MIN_REORDER_GAIN = 0.3  # in accuracy, to conclude that the outputs are in anot
 _UNBOUNDED = 1e6  # evidence that no score reaches, and that int32 still holds
 
 
-class CrossEntropy(Loss):
-    label_kind, names_field, firing_scale = "classes", "class_names", 1.0
+class CrossEntropy(losses.CrossEntropy, Loss):
+    names_field = "class_names"
 
-    def group_names(self, outputs: Outputs) -> tuple[str, ...]:
-        return outputs.names
-
-    def groups(self, labels: np.ndarray) -> np.ndarray:
+    def groups_of(self, labels: np.ndarray) -> np.ndarray:
         return labels
-
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        return np.empty((*labels.shape, 0), np.float32)
 
     def default_latency(self, usual: float, data: Recordings, signal: Signal) -> float:
         """At most half of the time for which a class typically lasts."""
         labels = (each.labels for each in data.recordings if each.labels is not None)
         lengths = [stop - start for each in labels for start, stop in segments(each)]
         return min(usual, float(np.median(lengths)) / 2) if lengths else usual
-
-    def is_per_step(self, continuous: bool) -> bool:
-        return False
 
     def augment(self, batch: Batch, dataset: Dataset, rng: np.random.Generator) -> Batch:
         """Adds noise, and a random mixture of the differences between people."""
@@ -70,9 +55,6 @@ class CrossEntropy(Loss):
         shift = np.einsum("cp,pw->cw", mixture, deviations)  # `@` would start BLAS's threads
         return frames + noise + shift * (_SHIFT / math.sqrt(len(deviations))), labels
 
-    def direct_weights(self, dataset: Dataset) -> None:
-        return None
-
     def local_gain(self, b_width: int) -> float:
         return 2.8 / math.sqrt(b_width)  # to the range of a logit
 
@@ -85,12 +67,9 @@ class CrossEntropy(Loss):
         """Only the mean over time counts, and B is cheaper to apply after it."""
         return mean_over_time(spikes, labels[..., None] >= 0)[None], labels.amax(0, keepdim=True)
 
-    def y(self, labels: Tensor, outputs: int) -> Tensor:
-        one_hot = labels[:, None] == labels.new_tensor(range(outputs))
+    def y(self, labels: Tensor) -> Tensor:
+        one_hot = labels[:, None] == labels.new_tensor(range(len(self.outputs.names)))
         return one_hot.float().where(labels[:, None] >= 0, math.nan)
-
-    def f(self, scores: Tensor) -> Tensor:
-        return scores.softmax(1)
 
     def step_losses(self, scores: Tensor, y: Tensor) -> Tensor:
         return -(y * scores.log_softmax(1)).sum(1)[y.isfinite().any(1)]
@@ -122,12 +101,7 @@ class CrossEntropy(Loss):
         shortest = round(_CALIBRATION_S * (rate_hz or 0)) if timing.continuous else 0
         return max(_CALIBRATION_SPANS * timing.span, shortest), _TEST_SPANS * timing.span
 
-    def calibration(self, pieces: list[Recording]) -> list[Recording]:
-        return pieces
-
-    def outcome(
-        self, decisions: Decisions, at: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> Outcome:
+    def outcome(self, decisions: Decisions, at: np.ndarray, labels: np.ndarray) -> Outcome:
         assert decisions.label is not None and decisions.margin is not None
         return Outcome(1.0 * (decisions.label[at] == labels), decisions.margin[at])
 
@@ -149,24 +123,21 @@ class CrossEntropy(Loss):
     def reorder_labels(self, labels: np.ndarray, order: list[int]) -> np.ndarray:
         return np.append(np.argsort(order), -1).astype(np.int32)[labels]
 
-    def match_output_units(self, network: Network, dataset: Dataset) -> tuple[Network, Dataset]:
-        return network, dataset
-
     def output_layer_b(self, network: Network) -> BMatrices:
         """One neuron a class, unless the neurons lie on a grid."""
         b = np.where(network.readout.weights.T > 0, 1, -1).astype(np.int8)
         return {} if network.layers[-1].convolution else {len(network.layers) - 1: b}
 
     def fit_b(
-        self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
+        self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray
     ) -> tuple[BMatrices, Outcome]:
-        classes, means, count = labels.max(0), _mean_scores(scores, labels), len(outputs.names)
-        _require_same_order(means.argmax(1), classes, outputs.names)
-        outcome, chance = outcome_of_scores(means, classes), 1 / count
+        classes, means, names = labels.max(0), _mean_scores(scores, labels), self.outputs.names
+        _require_same_order(means.argmax(1), classes, names)
+        outcome, chance = outcome_of_scores(means, classes), 1 / len(names)
         least = chance + _MIN_B_ACCURACY * (outcome.quality.mean() - chance)
         matrices = {}
         for index, layer_rates in enumerate(rates):
-            b = b_from_rates(layer_rates, classes, count)
+            b = b_from_rates(layer_rates, classes, len(names))
             if np.mean((layer_rates @ b.T).argmax(1) == classes) >= least:
                 matrices[index] = b
         return matrices, outcome

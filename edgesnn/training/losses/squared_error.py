@@ -1,11 +1,11 @@
 """Squared error on real-valued targets: [..., targets] standardised, with NaN for none.
 
 Pretraining makes the loss linear beyond an error of 1 (Huber's loss). All examples are one group.
+No B is fitted to an imported network, because B o is too coarse an estimate of a target.
 """
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,38 +13,27 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import is_labelled
-from edgesnn.model import Decoding, Layer, Network, Outputs, Readout, Rehearsal, Signal
-from edgesnn.training.losses.protocol import Batch, BMatrices, Loss, Outcome, mean_over_time
+from edgesnn.model import Decoding, Layer, Network, Readout, Signal
+from edgesnn.runtime.learning import losses
+from edgesnn.training.losses.base import Batch, Loss, Outcome, mean_over_time
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from edgesnn.runtime import Decisions
     from edgesnn.streams import Recording, Recordings
-    from edgesnn.training.data.dataset import Dataset, Timing
+    from edgesnn.training.data.dataset import Dataset
 
 _MAX_DRIFT, _DRIFT_SHARE = 1.5, 0.7  # in standard deviations; of the crops
 _READINGS = 32  # labelled samples in a trial's calibration
 
 
-class SquaredError(Loss):
-    label_kind, names_field, firing_scale = "targets", "target_names", 0.1
-
-    def group_names(self, outputs: Outputs) -> tuple[str, ...]:
-        return outputs.names[:1]
-
-    def groups(self, labels: np.ndarray) -> np.ndarray:
-        return np.zeros(len(labels), int)
-
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        return labels
+class SquaredError(losses.SquaredError, Loss):
+    names_field, per_step, direct_path, firing_scale = "target_names", True, True, 0.1
 
     def default_latency(self, usual: float, data: Recordings, signal: Signal) -> float:
         """Rows of plain readings with no rate get the shortest latency that is allowed."""
         return 0 if signal.sensor == "generic" and not signal.rate_hz else usual
-
-    def is_per_step(self, continuous: bool) -> bool:
-        return continuous
 
     def augment(self, batch: Batch, dataset: Dataset, rng: np.random.Generator) -> Batch:
         """Adds drift, and moves the targets along the linear fit. A better fit gets more drift."""
@@ -54,10 +43,6 @@ class SquaredError(Loss):
         drift = rng.standard_normal((crops, width)) * rng.uniform(0, _MAX_DRIFT, (crops, 1))
         drift = (drift * chosen).astype(np.float32)
         return frames + drift, targets + drift @ weights
-
-    def direct_weights(self, dataset: Dataset) -> np.ndarray:
-        """The linear fit, so that the spikes only have to model its residual."""
-        return dataset.linear_fit[0]
 
     def local_gain(self, b_width: int) -> float:
         return 4 / b_width  # to the range of a standardised target
@@ -74,15 +59,6 @@ class SquaredError(Loss):
         total = huber_loss(errors, errors.new_zeros(errors.shape), reduction="sum")
         return total / all_mean(known.sum(dtype=total.dtype))
 
-    def local_inputs(self, spikes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        return spikes, labels
-
-    def y(self, labels: Tensor, outputs: int) -> Tensor:
-        return labels
-
-    def f(self, scores: Tensor) -> Tensor:
-        return scores
-
     def step_losses(self, scores: Tensor, y: Tensor) -> Tensor:
         from torch.nn.functional import huber_loss
 
@@ -98,12 +74,6 @@ class SquaredError(Loss):
         """B o is a coarse estimate of a target, so a layer's errors are mostly noise."""
         return 0.03, 0.08, 0.08
 
-    def stream_settings(self, dataset: Dataset, rehearsal: Rehearsal) -> tuple[int, None]:
-        return 0, None
-
-    def trial_lengths(self, timing: Timing, rate_hz: float | None) -> tuple[float, float]:
-        return math.inf, math.inf
-
     def calibration(self, pieces: list[Recording]) -> list[Recording]:
         """Keeps only an occasional reference reading."""
         spacing, thinned = max(1, sum(len(each.samples) for each in pieces) // _READINGS), []
@@ -115,21 +85,13 @@ class SquaredError(Loss):
             thinned.append(replace(piece, labels=labels))
         return thinned
 
-    def outcome(
-        self, decisions: Decisions, at: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> Outcome:
+    def outcome(self, decisions: Decisions, at: np.ndarray, labels: np.ndarray) -> Outcome:
         assert decisions.values is not None
-        errors = np.abs(decisions.values[at] - labels) / outputs.spread
+        errors = np.abs(decisions.values[at] - labels) / self.outputs.spread
         return Outcome(-np.nanmean(errors, 1), np.zeros(len(at)))
-
-    def fit_confidence(self, outcomes: list[Outcome]) -> tuple[float, float]:
-        return Decoding.frozen_confidence  # the default, as values have no confidence
 
     def same_decision(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.isclose(a, b, atol=0.1).all(-1)
-
-    def reorder_labels(self, labels: np.ndarray, order: list[int]) -> np.ndarray:
-        return labels[:, order]
 
     def match_output_units(self, network: Network, dataset: Dataset) -> tuple[Network, Dataset]:
         """Standardises only by a power of two, so that the outputs keep the graph's own bits."""
@@ -145,14 +107,6 @@ class SquaredError(Loss):
         network = Network.from_parts(network.parts | readouts)
         outputs = replace(outputs, mean=0 * spread, spread=spread)
         return network, replace(dataset, outputs=outputs, labels=labels)
-
-    def output_layer_b(self, network: Network) -> BMatrices:
-        return {}
-
-    def fit_b(
-        self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> tuple[BMatrices, None]:
-        return {}, None  # B o is too coarse an estimate of a target to be fitted
 
     def imported_decoding(self, decoding: Decoding, output_leak: float | None) -> Decoding:
         if output_leak is not None:

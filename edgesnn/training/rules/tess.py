@@ -181,7 +181,7 @@ class Tess(Rule):
 
         with torch.no_grad():
             for t in range(steps):
-                y = self.objective.loss.y(labels[t], network.readout.out_features)
+                y = self.objective.loss.y(labels[t])
                 labelled_steps += _is_labelled(y)
                 y_from_t_l = torch.where(labelled_steps > self.t_l, y, math.nan)
                 readout.step(network.propagate(frames[t], run_layer), frames[t], y)
@@ -197,7 +197,7 @@ class _ReadoutLearner:
         self._linears = [each for each in (network.readout, network.direct) if each]
         self._products = [OuterProducts(each.weight, each.bias) for each in self._linears]
         self._loss = objective.loss
-        self._per_step = objective.loss.is_per_step(objective.continuous)
+        self._per_step = objective.loss.per_step and objective.continuous
         zero = network.readout.bias.new_zeros(())
         self._loss_sum = self._terms = self._labelled_steps = self._y_sum = self._y_count = zero
         self._x_sums = [zero] * len(self._linears)
@@ -237,4 +237,4 @@ def _is_labelled(y: Tensor) -> Tensor:
 
 def _errors(loss: Loss, scores: Tensor, y: Tensor) -> Tensor:
     """f(scores) - y: zero where there is no label, and within ±1, as Huber's gradient is."""
-    return (loss.f(scores) - y).nan_to_num_(0).clamp_(-1, 1)
+    return ((scores.softmax(1) if loss.softmax else scores) - y).nan_to_num_(0).clamp_(-1, 1)

@@ -73,7 +73,7 @@ def _anchors(
     dataset: Dataset, span: int, rows: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Examples cut from the training data, as the runtime cuts them from a stream."""
-    targets = dataset.loss.targets(dataset.labels)
+    targets = dataset.targets
     # A bundle holds no NaN. If no example has all its targets, a missing one becomes the mean.
     complete = [at[~np.isnan(targets[at]).any(1)] for at in dataset.ends]
     ends = complete if all(map(len, complete)) else list(dataset.ends)
@@ -98,7 +98,7 @@ def _mean_pictures(
     dataset: Dataset, ends: list[np.ndarray], most: int, rows: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means of similar pictures, so that a bundle holds no training picture."""
-    fewest, targets = min(map(len, ends)), np.nan_to_num(dataset.loss.targets(dataset.labels))
+    fewest, targets = min(map(len, ends)), np.nan_to_num(dataset.targets)
     halvings = int(math.log2(np.clip(fewest // _SMALLEST_CLUSTER, 1, most)))
     count = 0 if fewest == 1 else 2**halvings
     anchors = np.empty((len(ends), count, rows, dataset.front_end.width), np.int8)

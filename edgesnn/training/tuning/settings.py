@@ -77,7 +77,7 @@ def _learning(
         rates.append(_DIRECT_RATE / powers[0])
     t_l, stream_block = loss.stream_settings(dataset, rehearsal)
     # A single raw sample says little, so its scores are averaged unless the loss is per step.
-    unsmoothed = dataset.front_end.analysis or loss.is_per_step(dataset.timing.continuous)
+    unsmoothed = dataset.front_end.analysis or (loss.per_step and dataset.timing.continuous)
     return Learning(
         step_sizes={
             rule: tuple(share * rate / learned_steps for rate in rates)

@@ -13,7 +13,7 @@ from edgesnn.runtime import Decisions, Runtime
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training.data.dataset import Dataset, Timing
 from edgesnn.training.losses import Loss, Outcome, loss_for
-from edgesnn.training.losses.protocol import segments
+from edgesnn.training.losses.base import segments
 
 _MAX_PROBES, _MAX_TRIALS = 3, 12
 _HELD_SHARE = 4  # without subjects, one part in this many is held back
@@ -103,14 +103,14 @@ def _outcome(runtime: Runtime, recording: Recording) -> Outcome:
     if not len(scored):
         scored, labels = np.array([len(labels) - 1]), np.broadcast_to(labels[at[-1]], labels.shape)
     latest = np.maximum(np.searchsorted(decisions.sample, first + scored, "right") - 1, 0)
-    return loss_for(model.outputs).outcome(decisions, latest, labels[scored], model.outputs)
+    return loss_for(model.outputs).outcome(decisions, latest, labels[scored])
 
 
 def _by_group(recordings: list[Recording], loss: Loss) -> list[list[Recording]]:
     """The recordings' segments, in a list for each group."""
     pieces = defaultdict(list)
     for recording in (each for each in recordings if each.labels is not None):
-        groups = loss.groups(_labels(recording))
+        groups = loss.groups_of(_labels(recording))
         bounds = segments(groups)
         for start, stop in bounds:
             piece = _cut(recording, start, stop) if len(bounds) > 1 else recording

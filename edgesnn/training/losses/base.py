@@ -1,16 +1,20 @@
-"""What training and export ask of a loss. Only the methods that take tensors need PyTorch."""
+"""What training and export add to the runtime's loss. Only methods on tensors need PyTorch."""
 
 from __future__ import annotations
 
+import math
+from abc import abstractmethod
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from edgesnn.model import Decoding, Layer, Network, Rehearsal, Signal
+from edgesnn.runtime.learning import losses
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgesnn.model import Decoding, Layer, Network, Outputs, Rehearsal, Signal
     from edgesnn.runtime import Decisions
     from edgesnn.streams import Recording, Recordings
     from edgesnn.training.data.dataset import Dataset, Timing
@@ -26,85 +30,84 @@ class Outcome(NamedTuple):
     margins: np.ndarray  # of the best class over the next
 
 
-class Loss(Protocol):
+class Loss(losses.Loss):
     """A *group* is a set of examples that is drawn and replayed as often as any other."""
 
-    # Labels
+    names_field: str  # the field of `Recordings` that names the outputs
+    per_step = False  # whether a stream's loss is on each step's scores, and not on their mean
+    direct_path = False  # whether a linear fit to the frames is added to the scores
+    firing_scale = 1.0  # multiplies the cost for firing
 
-    label_kind: str  # what the outputs are called in messages
-    names_field: str  # the field of `Recordings` that names them
-
-    def group_names(self, outputs: Outputs) -> tuple[str, ...]: ...
-
-    def groups(self, labels: np.ndarray) -> np.ndarray:
+    def groups_of(self, labels: np.ndarray) -> np.ndarray:
         """[time]: the group of each label, or -1."""
+        return np.zeros(len(labels), int)
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
-        """[..., targets]: what an anchor must store of its label besides the group."""
-
+    @abstractmethod
     def default_latency(self, usual: float, data: Recordings, signal: Signal) -> float:
         """In samples, given the `usual` one for the sensor."""
 
-    def is_per_step(self, continuous: bool) -> bool:
-        """Whether the loss applies to each step's scores, rather than to their mean over time."""
-
     # Pretraining
 
-    firing_scale: float  # multiplies the cost for firing
-
+    @abstractmethod
     def augment(self, batch: Batch, dataset: Dataset, rng: np.random.Generator) -> Batch: ...
 
-    def direct_weights(self, dataset: Dataset) -> np.ndarray | None:
-        """[width, outputs]: the initial weights of a path from frames to scores, if one is used."""
-
+    @abstractmethod
     def local_gain(self, b_width: int) -> float:
         """The factor on B o in a layer's local loss."""
 
+    @abstractmethod
     def batch_loss(self, scores: Tensor, labels: Tensor, continuous: bool) -> Tensor:
         """The mean loss of scores [time, batch, outputs]."""
 
     def local_inputs(self, spikes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Spikes [time, batch, neurons] and labels, reduced to what `batch_loss` needs of them."""
+        return spikes, labels
 
-    def y(self, labels: Tensor, outputs: int) -> Tensor:
+    def y(self, labels: Tensor) -> Tensor:
         """TESS's y for one step: [batch, outputs], with NaN where there is no label."""
+        return labels
 
-    def f(self, scores: Tensor) -> Tensor:
-        """TESS's f, such that f(scores) - y is the gradient of the loss."""
-
+    @abstractmethod
     def step_losses(self, scores: Tensor, y: Tensor) -> Tensor:
         """[terms]: one step's losses, without those that have no label."""
 
     # Settings for the device
 
+    @abstractmethod
     def evidence(self, frames: int, scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
         """`Decoding.decay` and `bound` for a latency of `frames`, given a batch's scores."""
 
+    @abstractmethod
     def replay_settings(self, dataset: Dataset, steps: int) -> tuple[int, int, float]:
         """For replays of `steps`: `warm_up`, `replays`, and jitter in within-group spreads."""
 
+    @abstractmethod
     def learning_rates(self, last: Layer) -> tuple[float, float, float]:
         """A factor for the layers' rates; the readout's rate; and its rate when it learns alone."""
 
     def stream_settings(self, dataset: Dataset, rehearsal: Rehearsal) -> tuple[int, int | None]:
         """`Learning.t_l`, and the `stream_block` of a dense network."""
+        return 0, None
 
     # Tuning and verification
 
     def trial_lengths(self, timing: Timing, rate_hz: float | None) -> tuple[float, float]:
         """The most samples of each group in a trial's calibration, and in its test."""
+        return math.inf, math.inf
 
     def calibration(self, pieces: list[Recording]) -> list[Recording]:
         """The pieces with only as many labels as a user would give."""
+        return pieces
 
-    def outcome(
-        self, decisions: Decisions, at: np.ndarray, labels: np.ndarray, outputs: Outputs
-    ) -> Outcome:
+    @abstractmethod
+    def outcome(self, decisions: Decisions, at: np.ndarray, labels: np.ndarray) -> Outcome:
         """Compares the decisions at the indices `at` with one label each."""
 
     def fit_confidence(self, outcomes: list[Outcome]) -> tuple[float, float]:
         """The slope and intercept of the logit of confidence, against the margin."""
+        return Decoding.frozen_confidence
 
+    @abstractmethod
     def same_decision(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """[...] bool, for two arrays of scores [..., outputs]."""
 
@@ -112,21 +115,23 @@ class Loss(Protocol):
 
     def reorder_labels(self, labels: np.ndarray, order: list[int]) -> np.ndarray:
         """For outputs in a new order, in which output i is the former `order[i]`."""
+        return labels[:, order]
 
     def match_output_units(self, network: Network, dataset: Dataset) -> tuple[Network, Dataset]:
         """Brings the network's scores and the dataset's labels to the same units."""
+        return network, dataset
 
     def output_layer_b(self, network: Network) -> BMatrices:
         """The B of a last layer whose spikes are the scores, if it should learn."""
+        return {}
 
     def fit_b(
-        self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray, outputs: Outputs
+        self, rates: list[np.ndarray], scores: np.ndarray, labels: np.ndarray
     ) -> tuple[BMatrices, Outcome | None]:
-        """Fits B to each layer's firing rates [crops, b_width] on a batch.
+        """Each layer's B, from its firing rates [crops, b_width], and the batch's outcome."""
+        return {}, None
 
-        Also returns the outcome of the batch's scores, if the network has an accuracy.
-        """
-
+    @abstractmethod
     def imported_decoding(self, decoding: Decoding, output_leak: float | None) -> Decoding:
         """Decides as the graph does, which may end in an integrator with `output_leak`."""
 
