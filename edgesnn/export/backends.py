@@ -30,14 +30,14 @@ class RuntimeBackend:
         self._runtime = Runtime(model, engine=engine, learn="none")
 
     def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        arena, code = self._runtime.arena, self._runtime.arena.format
+        arena, form = self._runtime.arena, self._runtime.arena.format
         views = {key: arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
         for key, view in views.items():
             bits, limit = STATE_FORMATS[key[1]]
-            view[:] = code.encode(state[key], bits, view.dtype.type, limit)
+            view[:] = form.encode(state[key], bits, view.dtype.type, limit)
         scores = self._runtime.scores(frames).copy()
         return scores, {
-            key: code.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
+            key: form.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
         }
 
 

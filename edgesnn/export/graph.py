@@ -46,31 +46,22 @@ def _state(layer: Layer) -> list[str]:
 
 def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     graph = (FloatNodes if network.readout.weight_bits is None else IntegerNodes)("edgesnn")
-    states = state_names(network)
-    tensors: list[TensorProto] = []
-    parameters = {
-        owner: _parameters(graph, tensors, owner, part) for owner, part in network.parts.items()
-    }
-
-    def drive(x: Activity, owner: str) -> str:
-        return _drive(graph, x, network.parts[owner], parameters[owner])
-
-    activities = [Activity(graph.encoded("frames", *_INPUT))]  # of each layer, then of the readout
+    parameters = {owner: _parameters(graph, owner, part) for owner, part in network.parts.items()}
+    activities = [Activity(graph.encode("frames", *_INPUT))]  # of each layer, then of the readout
     for index, layer in enumerate(network.layers):
-        owner = f"layers.{index}"
-        drives = drive(activities[index], owner)
+        names = parameters[f"layers.{index}"]
+        drives = _drive(graph, activities[index], layer, names)
         if layer.residual:
             shortcut = _shortcut(graph, activities[index - 1], network.layers[index - 1], layer)
-            drives = graph.added(drives, shortcut)
-        numbers = {name: number for number, (at, name) in enumerate(states) if at == index}
-        activities.append(_neurons(graph, owner, layer, parameters[owner], numbers, drives))
-    scores = drive(activities[-1], "readout")
-    if network.direct:
-        scores = graph.added(scores, drive(activities[0], "direct"))
-    graph.decoded(scores, fixed_point.VALUE_BITS, named="scores")
+            drives = graph.add(drives, shortcut)
+        activities.append(_neurons(graph, network, index, names, drives))
+    scores = _drive(graph, activities[-1], network.readout, parameters["readout"])
+    if direct := network.direct:
+        scores = graph.add(scores, _drive(graph, activities[0], direct, parameters["direct"]))
+    graph.decode(scores, fixed_point.VALUE_BITS, named="scores")
 
     def state_values(prefix: str) -> Iterator[onnx.ValueInfoProto]:
-        for number, (index, name) in enumerate(states):
+        for number, (index, name) in enumerate(state_names(network)):
             neurons = network.layers[index].neurons
             yield _floats(f"{prefix}.{number}", neurons, doc=f"layer {index} {name}")
 
@@ -79,7 +70,7 @@ def build_graph(network: Network, step_weights: Sequence[float] = ()) -> bytes:
     if step_weights:
         outputs.append(_floats(_weighted_mean(graph, step_weights), network.widths[-1]))
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "edgesnn", inputs, outputs, tensors),
+        helper.make_graph(graph.nodes, "edgesnn", inputs, outputs, graph.tensors),
         producer_name="edgesnn",
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
@@ -92,14 +83,14 @@ def _drive(graph: FloatNodes, x: Activity, part: Layer | Readout, names: Paramet
     weights, bias = names["weights"], names["bias"]
     if isinstance(part, Layer) and (geometry := part.convolution):
         planes = graph.as_planes(x, part.input_channels, geometry.input_grid)
-        by_tap = graph.reshaped(weights, *geometry.kernel, -1, part.channels)
-        kernels = graph.add("Transpose", by_tap, perm=(3, 2, 0, 1))  # [to, from, row, column]
-        return graph.convolved(planes, kernels, bias, part)
+        by_tap = graph.reshape(weights, *geometry.kernel, -1, part.channels)
+        kernels = graph.node("Transpose", by_tap, perm=(3, 2, 0, 1))  # [to, from, row, column]
+        return graph.convolve(planes, kernels, bias, part)
     if x.planes:
-        by_site = graph.reshaped(weights, math.prod(x.planes[1:]), x.planes[0], -1)
-        by_channel = graph.add("Transpose", by_site, perm=(1, 0, 2))
-        x = Activity(graph.add("Flatten", x.name))
-        weights = graph.reshaped(by_channel, part.inputs, -1)
+        by_site = graph.reshape(weights, math.prod(x.planes[1:]), x.planes[0], -1)
+        by_channel = graph.node("Transpose", by_site, perm=(1, 0, 2))
+        x = Activity(graph.node("Flatten", x.name))
+        weights = graph.reshape(by_channel, part.inputs, -1)
     return graph.drive(x.name, weights, bias, part)
 
 
@@ -108,31 +99,28 @@ def _shortcut(graph: FloatNodes, x: Activity, first: Layer, second: Layer) -> st
     channels, grid = first.input_channels, first.geometry.input_grid
     planes, sites = graph.as_planes(x, channels, grid), shortcut_sites(first, second)
     if len(sites) < math.prod(grid):
-        line = graph.reshaped(planes, -1, channels, 1, math.prod(grid))
-        planes = graph.add("Gather", line, graph.indices(*sites), axis=3)
+        line = graph.reshape(planes, -1, channels, 1, math.prod(grid))
+        planes = graph.node("Gather", line, graph.indices(*sites), axis=3)
     if missing := second.channels - channels:
-        planes = graph.add("Pad", planes, graph.indices(0, 0, 0, 0, 0, missing, 0, 0))
-    return graph.as_drive(graph.reshaped(planes, -1, *_shape(second)))
+        planes = graph.node("Pad", planes, graph.indices(0, 0, 0, 0, 0, missing, 0, 0))
+    return graph.as_drive(graph.reshape(planes, -1, *_shape(second)))
 
 
 def _neurons(
-    graph: FloatNodes,
-    owner: str,
-    layer: Layer,
-    parameters: Parameters,
-    numbers: dict[str, int],
-    drives: str,
+    graph: FloatNodes, network: Network, index: int, parameters: Parameters, drives: str
 ) -> Activity:
-    """From a block's drives to the layer's pooled spikes. `numbers` has the N of each state."""
+    """From a block's drives to the layer's pooled spikes."""
+    owner, layer = f"layers.{index}", network.layers[index]
+    numbers = {name: state_names(network).index((index, name)) for name in _state(layer)}
     shape = _shape(layer)
     planes = (layer.channels, *layer.geometry.grid) if layer.convolution else None
-    before = [graph.encoded(f"state_in.{n}", *STATE_FORMATS[name]) for name, n in numbers.items()]
+    before = [graph.encode(f"state_in.{n}", *STATE_FORMATS[name]) for name, n in numbers.items()]
     if planes:
-        rows = [Activity(graph.reshaped(each, 1, -1)) for each in before]
+        rows = [Activity(graph.reshape(each, 1, -1)) for each in before]
         before = [graph.as_planes(row, layer.channels, layer.geometry.grid) for row in rows]
-        before = [graph.reshaped(each, *shape) for each in before]
+        before = [graph.reshape(each, *shape) for each in before]
         parameters = parameters | {
-            name: graph.reshaped(parameters[name], -1, 1, 1)
+            name: graph.reshape(parameters[name], -1, 1, 1)
             for name in _NEURON_VECTORS
             if name in parameters
         }
@@ -143,12 +131,12 @@ def _neurons(
     )
     for value, (name, number) in zip(after, numbers.items(), strict=True):
         if planes:
-            row = graph.as_flat(Activity(graph.reshaped(value, 1, *shape), planes))
-            value = graph.reshaped(row, -1)
-        graph.decoded(value, STATE_FORMATS[name][0], named=f"state_out.{number}")
+            row = graph.as_flat(Activity(graph.reshape(value, 1, *shape), planes))
+            value = graph.reshape(row, -1)
+        graph.decode(value, STATE_FORMATS[name][0], named=f"state_out.{number}")
     if layer.geometry.pool == (1, 1):
         return Activity(graph.spikes(fired), planes)
-    pooled = graph.pooled(fired, layer.geometry)
+    pooled = graph.pool(fired, layer.geometry)
     return Activity(pooled, (layer.channels, *layer.geometry.output_grid))
 
 
@@ -157,17 +145,17 @@ def _neuron_step(step: FloatNodes, layer: Layer, names: Parameters) -> onnx.Grap
     before = {name: f"{step.prefix}.{name}" for name in (*_state(layer), "drive")}
     drive, after = before["drive"], {}
     if layer.recurrent is not None:
-        drive = step.added(drive, step.drive(before["spikes"], names["recurrent"], None, layer))
+        drive = step.add(drive, step.drive(before["spikes"], names["recurrent"], None, layer))
     if layer.current_leak is not None:
-        drive = step.added(step.scaled(before["current"], names["current_leak"]), drive)
+        drive = step.add(step.scale(before["current"], names["current_leak"]), drive)
         after["current"] = drive
-    potential = step.added(step.scaled(before["membrane"], names["leak"]), drive)
-    fired = step.add("Cast", step.add("Greater", potential, names["threshold"]), to=step.element)
+    potential = step.add(step.scale(before["membrane"], names["leak"]), drive)
+    fired = step.node("Cast", step.node("Greater", potential, names["threshold"]), to=step.element)
     # Arithmetic, because onnxruntime's `Where` is several times slower.
     drop = potential if layer.reset == "zero" else names.get("drop", names["threshold"])
-    after["membrane"] = step.saturated(step.add("Sub", potential, step.add("Mul", fired, drop)))
+    after["membrane"] = step.saturate(step.node("Sub", potential, step.node("Mul", fired, drop)))
     if layer.recurrent is not None:  # an output needs a name of its own
-        after["spikes"] = step.add("Identity", step.spikes(fired))
+        after["spikes"] = step.node("Identity", step.spikes(fired))
 
     def neurons(name: str) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, step.element, _shape(layer))
@@ -184,22 +172,20 @@ def _weighted_mean(graph: FloatNodes, step_weights: Sequence[float]) -> str:
     """Both factors are cut to one length, so that a block of any length runs."""
     shares = graph.constant(np.divide(step_weights, len(step_weights)), FLOAT)
     start = graph.indices(0)
-    shares = graph.add("Slice", shares, start, graph.add("Shape", "scores", end=1))
-    scores = graph.add("Slice", "scores", start, graph.indices(len(step_weights)))
-    return graph.add("MatMul", shares, scores, named=PICTURE_SCORES)
+    shares = graph.node("Slice", shares, start, graph.node("Shape", "scores", end=1))
+    scores = graph.node("Slice", "scores", start, graph.indices(len(step_weights)))
+    return graph.node("MatMul", shares, scores, named=PICTURE_SCORES)
 
 
-def _parameters(
-    graph: FloatNodes, tensors: list[TensorProto], owner: str, part: Layer | Readout
-) -> Parameters:
-    """Adds the part's files to `tensors`, and brings each into the graph's number format."""
+def _parameters(graph: FloatNodes, owner: str, part: Layer | Readout) -> Parameters:
+    """Adds the part's files to the graph, and brings each into its number format."""
     parameters = {}
     for field in (*_MATRICES, *_VECTORS):
         if (array := getattr(part, field, None)) is not None:
             name = f"network.{owner}.{field}"
-            tensors.append(_external(name, array))
+            graph.tensors.append(_external(name, array))
             parameters[field] = (
-                graph.weights(name) if field in _MATRICES else graph.encoded(name, *_VECTORS[field])
+                graph.weights(name) if field in _MATRICES else graph.encode(name, *_VECTORS[field])
             )
     return parameters
 

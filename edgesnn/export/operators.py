@@ -36,73 +36,74 @@ class FloatNodes:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
+        self.tensors: list[TensorProto] = []
 
-    def add(self, operator: str, *inputs: str, named: str = "", **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: str, named: str = "", **attributes: Any) -> str:
         output = named or f"{self.prefix}.{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
     def constant(self, value: ArrayLike, element: int | None = None) -> str:
         dtype = helper.tensor_dtype_to_np_dtype(element or self.element)
-        return self.add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
+        return self.node("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
     def indices(self, *values: int) -> str:
         return self.constant(values, TensorProto.INT64)
 
-    def reshaped(self, x: str, *shape: int) -> str:
-        return self.add("Reshape", x, self.indices(*shape))
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.node("Reshape", x, self.indices(*shape))
 
     def as_planes(self, x: Activity, channels: int, grid: Size) -> str:
         if x.planes == (channels, *grid):
             return x.name
         flat = self.as_flat(x)
         if channels == 1 or grid == (1, 1):  # both orders are the same
-            return self.reshaped(flat, -1, channels, *grid)
-        return self.add("Transpose", self.reshaped(flat, -1, *grid, channels), perm=(0, 3, 1, 2))
+            return self.reshape(flat, -1, channels, *grid)
+        return self.node("Transpose", self.reshape(flat, -1, *grid, channels), perm=(0, 3, 1, 2))
 
     def as_flat(self, x: Activity) -> str:
         if x.planes is None:
             return x.name
         if x.planes[0] == 1 or x.planes[1:] == (1, 1):
-            return self.add("Flatten", x.name)
-        return self.add("Flatten", self.add("Transpose", x.name, perm=(0, 2, 3, 1)))
+            return self.node("Flatten", x.name)
+        return self.node("Flatten", self.node("Transpose", x.name, perm=(0, 2, 3, 1)))
 
-    def encoded(self, x: str, bits: int, limit: int) -> str:
+    def encode(self, x: str, bits: int, limit: int) -> str:
         """Converts float32 to the graph's number format."""
         return x
 
-    def decoded(self, x: str, bits: int, named: str) -> str:
-        return self.add("Identity", x, named=named)
+    def decode(self, x: str, bits: int, named: str) -> str:
+        return self.node("Identity", x, named=named)
 
     def weights(self, stored: str) -> str:
         return stored
 
     def drive(self, x: str, weights: str, bias: str | None, part: Layer | Readout) -> str:
-        return self.add("Gemm", x, weights, bias) if bias else self.add("MatMul", x, weights)
+        return self.node("Gemm", x, weights, bias) if bias else self.node("MatMul", x, weights)
 
-    def convolved(self, x: str, kernels: str, bias: str, part: Layer) -> str:
-        return self.add("Conv", x, kernels, bias, **_sliding(part.geometry))
+    def convolve(self, x: str, kernels: str, bias: str, part: Layer) -> str:
+        return self.node("Conv", x, kernels, bias, **_sliding(part.geometry))
 
     def as_drive(self, x: str) -> str:
         """Converts an input to the format of a drive, for a shortcut."""
         return x
 
-    def saturated(self, x: str) -> str:
+    def saturate(self, x: str) -> str:
         return x
 
-    def scaled(self, x: str, factor: str) -> str:
-        return self.add("Mul", x, factor)
+    def scale(self, x: str, factor: str) -> str:
+        return self.node("Mul", x, factor)
 
-    def added(self, a: str, b: str) -> str:
-        return self.saturated(self.add("Add", a, b))
+    def add(self, a: str, b: str) -> str:
+        return self.saturate(self.node("Add", a, b))
 
     def spikes(self, fired: str) -> str:
         """Converts ones and zeros to the format of an input."""
         return fired
 
-    def pooled(self, fired: str, geometry: Convolution) -> str:
+    def pool(self, fired: str, geometry: Convolution) -> str:
         operator = "MaxPool" if geometry.pooling == "max" else "AveragePool"
-        return self.add(operator, fired, kernel_shape=geometry.pool, strides=geometry.pool)
+        return self.node(operator, fired, kernel_shape=geometry.pool, strides=geometry.pool)
 
 
 class IntegerNodes(FloatNodes):
@@ -116,69 +117,69 @@ class IntegerNodes(FloatNodes):
     _ZERO_POINT = 128
     _OFFSET = 2**30  # makes any number that is rounded positive, and leaves it in 32 bits
 
-    def encoded(self, x: str, bits: int, limit: int) -> str:
-        steps = self.add("Round", self.add("Mul", x, self.constant(2**bits, FLOAT)))
-        return self.add("Cast", self._clip(steps, limit, FLOAT), to=self.element)
+    def encode(self, x: str, bits: int, limit: int) -> str:
+        steps = self.node("Round", self.node("Mul", x, self.constant(2**bits, FLOAT)))
+        return self.node("Cast", self._clip(steps, limit, FLOAT), to=self.element)
 
-    def decoded(self, x: str, bits: int, named: str) -> str:
-        steps = self.add("Cast", x, to=FLOAT)
-        return self.add("Mul", steps, self.constant(2**-bits, FLOAT), named=named)
+    def decode(self, x: str, bits: int, named: str) -> str:
+        steps = self.node("Cast", x, to=FLOAT)
+        return self.node("Mul", steps, self.constant(2**-bits, FLOAT), named=named)
 
     def weights(self, stored: str) -> str:
-        return self._unsigned(self.add("Cast", stored, to=self.element))
+        return self._unsigned(self.node("Cast", stored, to=self.element))
 
     def drive(self, x: str, weights: str, bias: str | None, part: Layer | Readout) -> str:
         return self._as_value(self._product("MatMulInteger", x, weights), bias, part)
 
-    def convolved(self, x: str, kernels: str, bias: str, part: Layer) -> str:
+    def convolve(self, x: str, kernels: str, bias: str, part: Layer) -> str:
         total = self._product("ConvInteger", x, kernels, **_sliding(part.geometry))
-        return self._as_value(total, self.reshaped(bias, -1, 1, 1), part)
+        return self._as_value(total, self.reshape(bias, -1, 1, 1), part)
 
     def as_drive(self, x: str) -> str:
-        return self.add("Mul", x, self.constant(2 ** (fixed.VALUE_BITS - fixed.INPUT_BITS)))
+        return self.node("Mul", x, self.constant(2 ** (fixed.VALUE_BITS - fixed.INPUT_BITS)))
 
-    def saturated(self, x: str) -> str:
+    def saturate(self, x: str) -> str:
         return self._clip(x, fixed.VALUE_LIMIT, self.element)
 
-    def scaled(self, x: str, factor: str) -> str:
-        return self._rounded(super().scaled(x, factor), fixed.FACTOR_BITS)
+    def scale(self, x: str, factor: str) -> str:
+        return self._rounding_shift(super().scale(x, factor), fixed.FACTOR_BITS)
 
     def spikes(self, fired: str) -> str:
-        return self.add("Mul", fired, self.constant(2**fixed.INPUT_BITS))
+        return self.node("Mul", fired, self.constant(2**fixed.INPUT_BITS))
 
-    def pooled(self, fired: str, geometry: Convolution) -> str:
+    def pool(self, fired: str, geometry: Convolution) -> str:
         """ONNX pools no int32, so the spikes of each window are counted in float32."""
         size = 1 if geometry.pooling == "max" else math.prod(geometry.pool)
-        share = super().pooled(self.add("Cast", fired, to=FLOAT), geometry)
-        count = self.add("Round", self.add("Mul", share, self.constant(size, FLOAT)))
-        total = self.spikes(self.add("Cast", count, to=self.element))
-        raised = self.add("Add", total, self.constant(size // 2))
-        return self.add("Div", raised, self.constant(size))
+        share = super().pool(self.node("Cast", fired, to=FLOAT), geometry)
+        count = self.node("Round", self.node("Mul", share, self.constant(size, FLOAT)))
+        total = self.spikes(self.node("Cast", count, to=self.element))
+        raised = self.node("Add", total, self.constant(size // 2))
+        return self.node("Div", raised, self.constant(size))
 
     def _unsigned(self, x: str) -> str:
-        raised = self.add("Add", x, self.constant(self._ZERO_POINT))
-        return self.add("Cast", raised, to=TensorProto.UINT8)
+        raised = self.node("Add", x, self.constant(self._ZERO_POINT))
+        return self.node("Cast", raised, to=TensorProto.UINT8)
 
     def _product(self, operator: str, x: str, weights: str, **attributes: Any) -> str:
         zero = self.constant(self._ZERO_POINT, TensorProto.UINT8)
-        return self.add(operator, self._unsigned(x), weights, zero, zero, **attributes)
+        return self.node(operator, self._unsigned(x), weights, zero, zero, **attributes)
 
     def _as_value(self, total: str, bias: str | None, part: Layer | Readout) -> str:
         # A larger sum saturates whatever the bias, and might overflow in the shift.
         total = self._clip(total, (2 * fixed.BIAS_LIMIT) >> weight_shift(part), self.element)
-        total = self.add("Mul", total, self.constant(2 ** weight_shift(part)))
+        total = self.node("Mul", total, self.constant(2 ** weight_shift(part)))
         if bias:
-            total = self.add("Add", total, bias)
-        return self.saturated(self._rounded(total, fixed.BIAS_BITS - fixed.VALUE_BITS))
+            total = self.node("Add", total, bias)
+        return self.saturate(self._rounding_shift(total, fixed.BIAS_BITS - fixed.VALUE_BITS))
 
     def _clip(self, x: str, limit: int, element: int) -> str:
-        return self.add("Clip", x, self.constant(-limit, element), self.constant(limit, element))
+        return self.node("Clip", x, self.constant(-limit, element), self.constant(limit, element))
 
-    def _rounded(self, x: str, bits: int) -> str:
+    def _rounding_shift(self, x: str, bits: int) -> str:
         """ONNX cannot shift a signed number, and Div rounds down only a positive one."""
-        raised = self.add("Add", x, self.constant(self._OFFSET + 2 ** (bits - 1)))
-        shifted = self.add("Div", raised, self.constant(2**bits))
-        return self.add("Sub", shifted, self.constant(self._OFFSET >> bits))
+        raised = self.node("Add", x, self.constant(self._OFFSET + 2 ** (bits - 1)))
+        shifted = self.node("Div", raised, self.constant(2**bits))
+        return self.node("Sub", shifted, self.constant(self._OFFSET >> bits))
 
 
 def _sliding(geometry: Convolution) -> dict[str, Any]:

@@ -90,8 +90,8 @@ def _train_probe(
     split: trials.Split, whole: Dataset, recipe: Recipe, title: str | None
 ) -> list[tuple[Model, trials.Trial]]:
     kept, left_out = split
-    made = (trials.make_trial(recordings, whole) for recordings in left_out)
-    if not (usable := [trial for trial in made if trial.is_usable]):
+    usable = [trial for each in left_out if (trial := trials.make_trial(each, whole))]
+    if not usable:
         return []
     try:
         dataset = prepare_for_recipe(kept, recipe, whole.timing)

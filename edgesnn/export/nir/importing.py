@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -15,7 +14,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.export.nir.fitting import fit_to_samples, fit_without_samples
 from edgesnn.export.nir.network import Converter, Reset, input_shape
-from edgesnn.export.nir.reading import read_graph
+from edgesnn.export.nir.reading import error_prefix, read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, match_samples, read_samples
 from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Outputs
 from edgesnn.streams import ReadOptions, Recordings
@@ -73,7 +72,8 @@ def import_nir(
     source = Path(source) if isinstance(source, str) else source
     if isinstance(source, Path) and not source.is_file():
         raise EdgeSNNError(f"{source}: not found.")
-    with _source_errors(source):
+    name = source if isinstance(source, Path) else "The graph"
+    with error_prefix(name):
         graph = read_graph(source)
         shape = input_shape(graph)
     data = read_samples(samples, reading, shape)
@@ -87,7 +87,7 @@ def import_nir(
             "1000 for frames of 1 ms."
         )
     scale = _frame_scale(options, data)
-    with _source_errors(source):
+    with error_prefix(name):
         converter = Converter(graph, options.dt, options.reset, scale / options.input_scale)
         converted = converter.convert()
 
@@ -114,26 +114,17 @@ def import_nir(
         model, accuracy = fit_to_samples(converted, dataset)
     else:
         model, accuracy = fit_without_samples(converted, dataset), None
-    with _source_errors(source):
+    with error_prefix(name):
         model = _with_graph_decoding(model, converted.output_leak)
     return Imported(model, accuracy, given.notes)
-
-
-@contextlib.contextmanager
-def _source_errors(source: Path | nir.NIRGraph) -> Iterator[None]:
-    try:
-        yield
-    except EdgeSNNError as error:
-        name = source if isinstance(source, Path) else "The graph"
-        raise EdgeSNNError(f"{name}: {error}") from error
 
 
 def _outputs(count: int, options: ImportOptions, data: Recordings | None) -> Outputs:
     """What the graph's outputs are. The names and statistics are placeholders."""
     default = "values" if (data.target_names if data else count == 1) else "classes"
     names, ones = tuple(map(str, range(count))), np.ones(count, np.float32)
-    kinds = {"classes": Outputs(names), "values": Outputs(names, 0, 0 * ones, ones)}
-    return kinds[options.outputs or default]
+    is_classes = (options.outputs or default) == "classes"
+    return Outputs(names) if is_classes else Outputs(names, 0, 0 * ones, ones)
 
 
 def _frame_scale(options: ImportOptions, data: Recordings | None) -> float:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -14,7 +12,7 @@ import numpy as np
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.linear import POOLS, Linear, append_node, pool_window
 from edgesnn.export.nir.neurons import INTEGRATING, Neurons, discretize, looks_like_snntorch
-from edgesnn.export.nir.reading import Graph, find_chain
+from edgesnn.export.nir.reading import Graph, error_prefix, find_chain
 from edgesnn.export.operators import Planes
 from edgesnn.export.quantize import rescaled
 from edgesnn.model import Layer, Network, Readout
@@ -43,20 +41,11 @@ class _Source(NamedTuple):
 
 def input_shape(graph: Graph) -> tuple[int, ...]:
     name = graph.find_one(nir.Input)
-    with _node_errors(graph, name):
+    with error_prefix(graph.describe(name)):
         shape = tuple(map(int, graph.nodes[name].input_type["input"]))
         if min(shape, default=1) < 1 or math.prod(shape) > MAX_SITES:
             raise EdgeSNNError(f"its shape is {shape}, and an input has 1 to {MAX_SITES:,} values.")
     return shape
-
-
-@contextlib.contextmanager
-def _node_errors(graph: Graph, name: str) -> Iterator[None]:
-    try:
-        with np.errstate(all="ignore"):  # what is not finite is refused once it is in a layer
-            yield
-    except (ValueError, TypeError, ArithmeticError) as error:
-        raise EdgeSNNError(f"{graph.describe(name)}: {error}") from error
 
 
 class Converter:
@@ -67,7 +56,7 @@ class Converter:
 
     def __init__(self, graph: Graph, dt: float, reset: Reset | None, input_scale: float) -> None:
         for name, node in graph.nodes.items():
-            with _node_errors(graph, name):
+            with error_prefix(graph.describe(name)):
                 if not (reset or graph.written_by_edgesnn) and looks_like_snntorch(node):
                     raise EdgeSNNError(
                         "it looks like snnTorch's, which writes each of its resets as a reset to "
@@ -102,7 +91,7 @@ class Converter:
         self._sources[name] = _Source(forward.planes)
         loop = self._linear(name, name) if name in self._routes[name] else None
         shortcut = self._linear(skipped, name) if before and skipped in self._routes[name] else None
-        with _node_errors(self._graph, name):
+        with error_prefix(self._graph.describe(name)):
             if any(each and each.planes != forward.planes for each in (loop, shortcut)):
                 raise EdgeSNNError("its inputs are of different shapes.")
             reset = "zero" if isinstance(node, nir.Threshold) else self._reset
@@ -132,7 +121,7 @@ class Converter:
         end, node, leak = self._end, self._graph.nodes[self._end], None
         sources = [name for name in (self._chain[-2], self._input) if name in self._routes[end]]
         linears = [self._linear(source, end) for source in sources]
-        with _node_errors(self._graph, end):
+        with error_prefix(self._graph.describe(end)):
             if isinstance(node, INTEGRATING):
                 neurons = discretize(node, linears[0].planes, self._dt)
                 if np.ptp(neurons.leak):
@@ -150,10 +139,10 @@ class Converter:
             gain = math.prod(pool) if isinstance(self._graph.nodes[route[0]], nir.SumPool2d) else 1
             route = route[1:]
         for name in route:
-            with _node_errors(self._graph, name):
+            with error_prefix(self._graph.describe(name)):
                 linear = append_node(linear, self._graph.nodes[name], planes)
             planes = linear.planes
-        with _node_errors(self._graph, target):
+        with error_prefix(self._graph.describe(target)):
             linear = linear or Linear.identity(planes)
         return replace(linear, weights=gain * linear.weights)
 

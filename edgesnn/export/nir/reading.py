@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import graphlib
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import nir
+import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.export.nir.hdf5 import Fields, read_fields
@@ -40,6 +43,15 @@ class Graph:
         if len(names) != 1:
             raise EdgeSNNError(f"It has {len(names)} {kind.__name__} nodes, and edgesnn takes one.")
         return names[0]
+
+
+@contextlib.contextmanager
+def error_prefix(place: object) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):  # what is not finite is refused once it is in a layer
+            yield
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise EdgeSNNError(f"{place}: {error}") from error
 
 
 def read_graph(source: Path | nir.NIRGraph) -> Graph:

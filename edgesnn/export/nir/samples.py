@@ -50,7 +50,7 @@ def match_samples(
     if len(present) != count or (names and sorted(names) != sorted(present)):
         listed = f" ({', '.join(names)})" if names else ""
         raise EdgeSNNError(
-            f"The samples have {len(present)} {loss.noun} names ({', '.join(present)}), and the "
+            f"The samples have {len(present)} {loss.plural} ({', '.join(present)}), and the "
             f"graph has {count} outputs{listed}. They need labels of each, and of no other."
         )
     data = replace(data, shape=data.shape or _signal_shape(shape))

@@ -109,11 +109,10 @@ def _choose_timing(data: Recordings, signal: Signal, latency: float | None, loss
 
 
 def _has_one_label(recording: Recording) -> bool:
-    labels = recording.labels
-    if labels is None:
+    if (labels := recording.labels) is None:
         return True
     known = labels[is_labelled(labels)]
-    return len(known) == 0 or np.array_equal(known, known[:1].repeat(len(known), 0), True)
+    return np.array_equal(known, known[:1].repeat(len(known), 0), equal_nan=True)
 
 
 def _outputs(data: Recordings, spare: int) -> Outputs:

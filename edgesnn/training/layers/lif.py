@@ -15,8 +15,7 @@ from edgesnn.model import Convolution, Layer
 from edgesnn.model.geometry import DENSE, shortcut_stride
 from edgesnn.model.network import Reset
 from edgesnn.training.layers.b_matrix import b_matrix_for
-from edgesnn.training.layers.dynamics import Spike
-from edgesnn.training.layers.scan import Scan, integrate
+from edgesnn.training.layers.dynamics import Scan, Spike, integrate
 from edgesnn.training.layers.synapses import Synapses, as_flat, as_planes
 from edgesnn.training.recipes.recipe import Norm
 

@@ -74,7 +74,7 @@ class StageSchedule:
         self._longest = last_by * steps / max(self._last, 1)
         self._window = max(_SHORTEST_WINDOW, steps // _WINDOWS)
         self._steps, self._losses = 0, list[float]()
-        self._best, self._stale = math.inf, 0
+        self._best, self._stale = math.inf, 0  # stale: windows since the best
 
     def observe(self, loss: float) -> None:
         self._steps += 1
@@ -85,7 +85,7 @@ class StageSchedule:
                 self._best, self._stale = mean, 0
             else:
                 self._stale += 1
-        due = max(int(self._steps / self._longest), self.stage + (self._stale >= _PATIENCE))
-        if min(due, self._last) > self.stage:
-            self.stage = min(due, self._last)
+        stage = max(int(self._steps / self._longest), self.stage + (self._stale >= _PATIENCE))
+        if min(stage, self._last) > self.stage:
+            self.stage = min(stage, self._last)
             self._losses, self._best, self._stale = [], math.inf, 0

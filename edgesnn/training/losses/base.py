@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
 class Loss(losses.Loss):
     """A *group* is a set of examples that is drawn and replayed as often as any other."""
 
+    plural: str  # of `noun`
     names_field: str  # the field of `Recordings` that names the outputs
     per_step = False  # whether a stream's loss is on each step's scores, and not on their mean
     direct_path = False  # whether a linear fit to the frames is added to the scores

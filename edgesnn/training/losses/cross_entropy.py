@@ -32,7 +32,7 @@ _UNBOUNDED = 1e6  # evidence that no score reaches, and that int32 still holds
 
 
 class CrossEntropy(losses.CrossEntropy, Loss):
-    names_field = "class_names"
+    plural, names_field = "classes", "class_names"
 
     def groups_of(self, labels: np.ndarray) -> np.ndarray:
         return labels

@@ -29,7 +29,8 @@ _READINGS = 32  # labelled samples in a trial's calibration
 
 
 class SquaredError(losses.SquaredError, Loss):
-    names_field, per_step, direct_path, firing_scale = "target_names", True, True, 0.1
+    plural, names_field = "targets", "target_names"
+    per_step, direct_path, firing_scale = True, True, 0.1
 
     def default_latency(self, usual: float, data: Recordings, signal: Signal) -> float:
         """Rows of plain readings with no rate get the shortest latency that is allowed."""

@@ -69,10 +69,8 @@ def _read_npz(path: Path, binning: Binning) -> Splits:
         if "ev_start" in arrays:
             events = Events(*(arrays[f"ev_{key}"] for key in ("t_us", "x", "y", "p")))
             sensor = int(events.y.max()) + 1, int(events.x.max()) + 1
-            pieces = (
-                Events(*(each[a:b] for each in events)) for a, b in pairwise(arrays["ev_start"])
-            )
-            clips = (binning.clips(piece, sensor) for piece in pieces)
+            spans = pairwise(arrays["ev_start"])
+            clips = (binning.clips(Events(*(x[a:b] for x in events)), sensor) for a, b in spans)
             return binned(zip(clips, y, is_test, strict=True), names)
         is_jpeg = "jpeg_bytes" in arrays
         x = _decode_jpegs(arrays["jpeg_bytes"], arrays["jpeg_start"]) if is_jpeg else arrays["x"]
@@ -83,6 +81,4 @@ def _decode_jpegs(content: np.ndarray, starts: np.ndarray) -> np.ndarray:
     from PIL import Image
 
     files = (io.BytesIO(content[start:end].tobytes()) for start, end in pairwise(starts))
-    return np.stack(
-        [np.asarray(Image.open(file, formats=["JPEG"]).convert("RGB")) for file in files]
-    )
+    return np.array([Image.open(file, formats=["JPEG"]).convert("RGB") for file in files])

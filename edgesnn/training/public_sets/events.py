@@ -7,7 +7,7 @@ import math
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -46,10 +46,8 @@ class Binning:
         length = round(self.seconds * 1e6) if self.seconds else times.max() + 1
         clips, (rows, columns) = max((times.max() + 1) // length, 1), self.size or sensor
         shape, frame = (clips * self.steps, 2, rows, columns), times * self.steps // length
-        places = np.stack(
-            [frame, polarity > 0, row * rows // sensor[0], column * columns // sensor[1]]
-        )
-        bins = np.ravel_multi_index(tuple(places[:, frame < shape[0]]), shape)
+        places = frame, polarity > 0, row * rows // sensor[0], column * columns // sensor[1]
+        bins = np.ravel_multi_index([each[frame < shape[0]] for each in places], shape)
         counts = np.bincount(bins, minlength=np.prod(shape)).clip(max=np.iinfo(np.uint16).max)
         return counts.astype(np.uint16).reshape(clips, self.steps, *shape[1:])
 
@@ -106,7 +104,7 @@ def _download_objects() -> list[Path]:
     return sorted({Path(file).parent for file in CIFAR10DVS(str(cache_folder())).data})
 
 
-def _aedat4(name: PurePosixPath, content: bytes) -> Events:
+def _aedat4(name: Path, content: bytes) -> Events:
     from edgesnn.streams.events.aedat import read_events
 
     with tempfile.TemporaryDirectory() as folder:  # the decoder takes nothing but a path

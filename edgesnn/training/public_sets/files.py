@@ -6,7 +6,7 @@ import gzip
 import tarfile
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 
@@ -26,7 +26,7 @@ def download(name: str, address: str, checksums: Mapping[str, str | None]) -> Pa
     return folder
 
 
-def members(path: Path, *patterns: str) -> Iterator[tuple[PurePosixPath, bytes]]:
+def members(path: Path, *patterns: str) -> Iterator[tuple[Path, bytes]]:
     """The name and content of each file that matches. Archives are read, and never unpacked.
 
     A file that lies both in an archive and beside it comes twice.
@@ -34,9 +34,7 @@ def members(path: Path, *patterns: str) -> Iterator[tuple[PurePosixPath, bytes]]
     for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
         if each.is_file():
             with each.open("rb") as file:
-                yield from _matching_members(
-                    PurePosixPath(each.resolve().as_posix()), file, patterns
-                )
+                yield from _matches(each.resolve(), file, patterns)
 
 
 def read_named(path: Path, *names: str) -> list[bytes]:
@@ -47,21 +45,21 @@ def read_named(path: Path, *names: str) -> list[bytes]:
     return [found[name] for name in names]
 
 
-def _matching_members(
-    name: PurePosixPath, file: IO[bytes], patterns: tuple[str, ...]
-) -> Iterator[tuple[PurePosixPath, bytes]]:
+def _matches(
+    name: Path, file: IO[bytes], patterns: tuple[str, ...]
+) -> Iterator[tuple[Path, bytes]]:
     if name.name.startswith("."):  # macOS leaves a "._" file beside each file
         return
     if name.name.endswith((".tar", ".tar.gz", ".tgz")):
         with tarfile.open(fileobj=file) as tar:
             for entry in tar:
                 if entry.isfile() and (inner := tar.extractfile(entry)):
-                    yield from _matching_members(name / entry.name, inner, patterns)
+                    yield from _matches(name / entry.name, inner, patterns)
     elif name.suffix == ".zip":
         with zipfile.ZipFile(file) as archive:
             for member in archive.namelist():
                 with archive.open(member) as inner:
-                    yield from _matching_members(name / member, inner, patterns)
+                    yield from _matches(name / member, inner, patterns)
     elif name.suffix == ".gz" and any(map(name.with_suffix("").match, patterns)):
         yield name.with_suffix(""), gzip.decompress(file.read())
     elif any(map(name.match, patterns)):

@@ -21,7 +21,7 @@ from edgesnn.training.recipes.published import SPOKEN_DIGITS, Published
 from edgesnn.training.tuning.search import Tuning
 from edgesnn.training.workflow import fit, prepare_for_recipe
 
-_HELD_SHARE = 20  # one part in this many of the training set validates, and calibrates confidences
+_HELD_PARTS = 20  # one part in this many of the training set validates, and calibrates confidences
 _MAX_SPIKES = 1 << 22  # in one batch of an evaluation
 
 
@@ -45,7 +45,7 @@ def reproduce(
     """Without a `path`, the data is downloaded. `limit` keeps that many samples of each split."""
     recipe = published.recipe
     training, test = (_shuffled(split, limit) for split in _load(published, path))
-    held = max(1, len(training.recordings) // _HELD_SHARE)
+    held = max(1, len(training.recordings) // _HELD_PARTS)
     kept = replace(training, recordings=training.recordings[held:])
     dataset = prepare_for_recipe(kept, recipe)
     model = fit(dataset, recipe, "Training" if progress else None, resumable)

@@ -15,16 +15,16 @@ from edgesnn.training.data.dataset import Dataset
 
 BLOCK = 4
 _RAM_TARGET = 59 * 1024  # at int8, which leaves a 64 KiB board its stack and serial buffers
-_MIN_MEMORY, _ANCHOR_BYTES, _EXAMPLE_BYTES = 8 * 1024, 32 * 1024, 256
+_MIN_BUFFER_BYTES, _ANCHOR_BYTES, _EXAMPLE_BYTES = 8 * 1024, 32 * 1024, 256
 _MIN_SLOTS, _MAX_SLOTS = 4, 64
 _HISTORY_BYTES, _MAX_HISTORY_BYTES, _MIN_LOOK_BACK_S = 3 * 1024, 16 * 1024, 3.0
 _HELD_STEPS = 4  # a frame that summarises a whole window is repeated this often in a replay
 _REPLAY_STEPS_PER_FRAME = 8
 
 # Pictures and event frames are too large for a microcontroller, so they get more memory.
-_SPATIAL_MEMORY, _SPATIAL_ANCHOR_BYTES = 1 << 20, 1 << 18
+_SPATIAL_BUFFER_BYTES, _SPATIAL_ANCHOR_BYTES = 1 << 20, 1 << 18
 _CONVOLUTION_WORK, _MIN_ROUNDS = 5e9, 4  # multiplications in all replays; replays of each class
-_SMALLEST_CLUSTER, _LARGEST_SAMPLE = 16, 2048  # pictures
+_SMALLEST_CLUSTER, _MOST_CLUSTERED = 16, 2048  # pictures
 
 
 def rehearsal_for(
@@ -45,7 +45,7 @@ def rehearsal_for(
     if dataset.is_image and not front_end.encoder.spikes:
         rows = 1  # the steps are all alike
     anchors, anchor_targets = _anchors(dataset, span, rows, rng)
-    slots = _SPATIAL_MEMORY // (dataset.outputs.capacity * rows * front_end.width)
+    slots = _SPATIAL_BUFFER_BYTES // (dataset.outputs.capacity * rows * front_end.width)
     affordable_steps = _REPLAY_STEPS_PER_FRAME * BLOCK
     per_block = max(1, affordable_steps // steps)
     if any(layer.convolution for layer in network.layers):
@@ -104,7 +104,7 @@ def _mean_pictures(
     anchors = np.empty((len(ends), count, rows, dataset.front_end.width), np.int8)
     mean_targets = np.empty((len(ends), count, targets.shape[1]), np.float32)
     for group, at in enumerate(ends):
-        clusters = [rng.permutation(at)[: max(_LARGEST_SAMPLE, _SMALLEST_CLUSTER * count)]]
+        clusters = [rng.permutation(at)[: max(_MOST_CLUSTERED, _SMALLEST_CLUSTER * count)]]
         for _ in range(halvings):
             clusters = [half for each in clusters for half in _bisect(dataset.frames, each, rng)]
         for index, cluster in enumerate(clusters[:count]):
@@ -132,8 +132,8 @@ def _history_frames(dataset: Dataset, longest_example: int) -> int:
 
 def fit_replay_buffer(model: Model) -> Model:
     """Gives the replay buffer the RAM that the rest of the model leaves."""
-    buffers = plan(model, "int8").buffers
-    examples = sum(buffer.nbytes for buffer in buffers if buffer.name.startswith("example"))
-    free = max(_RAM_TARGET - plan(model, "int8").nbytes + examples, _MIN_MEMORY)
+    memory = plan(model, "int8")
+    examples = sum(each.nbytes for each in memory.buffers if each.name.startswith("example"))
+    free = max(_RAM_TARGET - memory.nbytes + examples, _MIN_BUFFER_BYTES)
     slots = np.clip(free * model.rehearsal.slots // examples, _MIN_SLOTS, _MAX_SLOTS)
     return replace(model, rehearsal=replace(model.rehearsal, slots=int(slots)))

@@ -16,7 +16,8 @@ from edgesnn.training.losses import Loss, Outcome, loss_for
 from edgesnn.training.losses.base import segments
 
 _MAX_PROBES, _MAX_TRIALS = 3, 12
-_HELD_SHARE = 4  # without subjects, one part in this many is held back
+_HELD_PARTS = 4  # without subjects, one part in this many is held back
+_NO_OUTCOME = Outcome(np.empty(0), np.empty(0))
 
 Split = tuple[Recordings, list[list[Recording]]]  # data to train on; each left-out subject's
 
@@ -26,14 +27,6 @@ class Trial:
     subject: str | None
     calibration: list[Recording]
     test: list[Recording]
-
-    @property
-    def is_usable(self) -> bool:
-        parts = (self.calibration, self.test)
-        return all(any(is_labelled(_labels(each)).any() for each in part) for part in parts)
-
-
-_NO_OUTCOME = Outcome(np.empty(0), np.empty(0))
 
 
 def subjects_of(data: Recordings) -> list[str]:
@@ -64,13 +57,13 @@ def probe_splits(data: Recordings, dataset: Dataset) -> list[Split]:
         return [leave_out(data, spaced[start::_MAX_PROBES][:size]) for start in range(_MAX_PROBES)]
     kept, held = [], []
     for pieces in _by_group(data.recordings, dataset.loss):
-        before, after = _split(pieces, _length(pieces) * (1 - 1 / _HELD_SHARE), dataset.timing)
+        before, after = _split(pieces, _length(pieces) * (1 - 1 / _HELD_PARTS), dataset.timing)
         kept += before
         held += after
     return [(replace(data, recordings=kept), [held])]
 
 
-def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial:
+def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial | None:
     """A short calibration from the start of each class, and a test from its second half."""
     calibration, test, loss, timing = [], [], dataset.loss, dataset.timing
     calibration_length, test_length = loss.trial_lengths(timing, dataset.signal.rate_hz)
@@ -78,7 +71,9 @@ def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial:
         first, second = _split(pieces, _length(pieces) / 2, timing)
         calibration += loss.calibration(_split(first, calibration_length, timing)[0])
         test += _split(second, test_length, timing)[0]
-    return Trial(recordings[0].subject if recordings else None, calibration, test)
+    if all(any(is_labelled(_labels(each)).any() for each in part) for part in (calibration, test)):
+        return Trial(recordings[0].subject, calibration, test)
+    return None  # too little data
 
 
 def run_trial(model: Model, trial: Trial, learn: str = "all", rule: str = "rehearsal") -> Outcome:
