@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from builders import NEURONS, random_model
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pictures import STACKS, picture_model
 from torch.nn import functional
@@ -108,6 +108,7 @@ def pairs(low, high):
 
 
 @given(pairs(3, 7), pairs(1, 3), pairs(1, 3), pairs(0, 2), st.integers(1, 3))
+@example((3, 3), (2, 2), (1, 2), (1, 0), 1)  # one input channel, and one column of neurons
 def test_a_convolution_is_conv2d_in_row_column_channel_order(grid, kernel, stride, padding, inputs):
     layer = LIF(inputs, 4, 2, convolution=Convolution(grid, kernel, stride, padding))
     pictures, described = noise(6, inputs, *grid), layer.describe()

@@ -46,6 +46,8 @@ class Synapses(nn.Linear):
         if shape := self.convolution:
             kernels = as_planes(self.weights(), shape.kernel)
             planes = as_planes(x, shape.input_grid)
+            if shape.grid[1] == 1:  # PyTorch 2.13 can get one column wrong with channels last
+                planes, kernels = (each.flatten().view(each.shape) for each in (planes, kernels))
             planes = functional.conv2d(planes, kernels, self.bias, shape.stride, shape.padding)
             drives = as_flat(planes, x)
         else:
