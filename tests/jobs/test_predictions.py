@@ -5,20 +5,24 @@ import io
 from types import SimpleNamespace as Fake
 
 import numpy as np
+from builders import random_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgesnn.jobs.predictions import PredictionWriter
 from edgesnn.runtime import Decisions
+from edgesnn.runtime.heads import head_for
 
 SAMPLES = st.sampled_from([0, 999, 1000, 1001, 10**6]) | st.integers(0, 10**9)
 NAMES = st.text(st.sampled_from('aÿé語 ,"\n\r'), min_size=1)
+CLASSIFY, REGRESS = (head_for(random_model(regression=each)) for each in (False, True))
 
 
 def written(decisions, rate):
-    outputs = Fake(regression=decisions.values is not None)
-    model = Fake(signal=Fake(samples_per_unit=rate), outputs=outputs)
-    PredictionWriter(file := io.StringIO(), Fake(model=model, names=decisions.names))(decisions)
+    model = Fake(signal=Fake(samples_per_unit=rate))
+    head = CLASSIFY if decisions.values is None else REGRESS
+    runtime = Fake(model=model, head=head, names=decisions.names)
+    PredictionWriter(file := io.StringIO(), runtime)(decisions)
     return list(csv.reader(io.StringIO(file.getvalue(), newline="")))
 
 

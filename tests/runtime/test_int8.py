@@ -96,7 +96,7 @@ def test_stochastic_rounding_is_unbiased_over_seeds_and_over_weights(change, shi
     change = change << shift >> 17  # up to 8 steps of a weight
     many = np.random.default_rng(0).integers(0, 2**32, 40_000)
     for position, seed in ((fixed, many), (np.arange(40_000), int(many[fixed % 100]))):
-        moved = integers.moved(np.int64(0), np.int64(change), position, seed, shift)
+        moved = integers.update_weight(np.int64(0), np.int64(change), position, seed, shift)
         assert moved.mean() == pytest.approx(change / 2**shift, abs=0.01)
         assert np.ptp(moved) <= 1
 
