@@ -1,21 +1,8 @@
 """How much memory a model needs, buffer by buffer, and how it is made to fit a board."""
 
 from edgesnn.budget.boards import BOARDS, Board, board_named, ram_budget
-from edgesnn.budget.fit import Fit, fit_report
+from edgesnn.budget.fit import fit_report
 from edgesnn.budget.planner import Fitted, fit_to
-from edgesnn.runtime.memory.buffers import Buffer, Plan
 from edgesnn.runtime.memory.plan import plan
 
-__all__ = [
-    "BOARDS",
-    "Board",
-    "Buffer",
-    "Fit",
-    "Fitted",
-    "Plan",
-    "board_named",
-    "fit_report",
-    "fit_to",
-    "plan",
-    "ram_budget",
-]
+__all__ = ["BOARDS", "Board", "Fitted", "board_named", "fit_report", "fit_to", "plan", "ram_budget"]

@@ -46,25 +46,17 @@ class Cost(NamedTuple):
 def inference_costs(model: Model, firing: Firing) -> dict[str, Cost]:
     """For each of `Network.parts`. The network without spikes sees a picture only once."""
     network, encoder = model.network, model.front_end.encoder
-    frames = _Traffic(firing.frames, spikes=True) if encoder.spikes else _dense(len(firing.frames))
-    neurons = [_Traffic(rates, spikes=True) for rates in firing.neurons]
+    frames = _Signals(firing.frames, spikes=True) if encoder.spikes else _numbers(network.widths[0])
+    neurons = [_Signals(rates, spikes=True) for rates in firing.neurons]
     outputs = map(_pooled, network.layers, firing.neurons, firing.outputs)
     spiking = _operations(network, [frames, *outputs], neurons)
-    plain = _operations(
-        network,
-        [_dense(network.widths[0]), *(_dense(layer.outputs) for layer in network.layers)],
-        [_dense(layer.neurons) for layer in network.layers],
-    )
-    return {
-        name: Cost(
-            Operations(*(encoder.steps * count for count in with_spikes)),
-            without,
-            encoder.steps * part.neurons if isinstance(part, Layer) else 0,
-        )
-        for (name, part), with_spikes, without in zip(
-            network.parts.items(), spiking, plain, strict=True
-        )
-    }
+    inputs = [_numbers(part.inputs) for part in (network.layers[0], *network.receivers)]
+    plain = _operations(network, inputs, [_numbers(layer.neurons) for layer in network.layers])
+    costs = {}
+    for (name, part), per_step, without in zip(network.parts.items(), spiking, plain, strict=True):
+        updates = encoder.steps * part.neurons if isinstance(part, Layer) else 0
+        costs[name] = Cost(Operations(*(encoder.steps * x for x in per_step)), without, updates)
+    return costs
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -80,7 +72,7 @@ def fan_out(layer: Layer) -> np.ndarray:
     return uses.repeat(layer.input_channels) * layer.channels
 
 
-class _Traffic(NamedTuple):
+class _Signals(NamedTuple):
     events: np.ndarray  # [units]: how many spikes or numbers each sends in a frame
     spikes: bool
 
@@ -89,14 +81,14 @@ class _Traffic(NamedTuple):
         return Operations(additions=count) if self.spikes else Operations(count)
 
 
-def _dense(units: int) -> _Traffic:
-    return _Traffic(np.ones(units), spikes=False)
+def _numbers(units: int) -> _Signals:
+    return _Signals(np.ones(units), spikes=False)
 
 
-def _pooled(layer: Layer, neurons: np.ndarray, outputs: np.ndarray) -> _Traffic:
+def _pooled(layer: Layer, neurons: np.ndarray, outputs: np.ndarray) -> _Signals:
     """A max pool sends one spike for many. An average passes each on, to weights scaled for it."""
     is_max = layer.geometry.pooling == "max"
-    return _Traffic(outputs if is_max else _window_sums(layer, neurons), spikes=True)
+    return _Signals(outputs if is_max else _window_sums(layer, neurons), spikes=True)
 
 
 def _window_sums(layer: Layer, events: np.ndarray) -> np.ndarray:
@@ -107,7 +99,7 @@ def _window_sums(layer: Layer, events: np.ndarray) -> np.ndarray:
 
 
 def _operations(
-    network: Network, inputs: list[_Traffic], neurons: list[_Traffic]
+    network: Network, inputs: list[_Signals], neurons: list[_Signals]
 ) -> Iterator[Operations]:
     """For each part. `inputs` has the frames, and then what each layer sends on."""
     for index, layer in enumerate(network.layers):

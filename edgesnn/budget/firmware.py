@@ -59,11 +59,11 @@ def link_bytes(model: Model) -> int:
 
 def ram_beside_arena(model: Model) -> Sizes:
     shared = list(filter(is_scratch, core_buffers(model)))
-    lacking = front_end_scratch(model) - sum(each.nbytes for each in shared)
+    missing = front_end_scratch(model) - sum(each.nbytes for each in shared)
     shared_by_learning = sum(each.nbytes for each in shared if each.learning)
     records, extra = _CONTEXT + _LAYER * len(model.network.layers), _extra_buffers(model)
     return {
-        "front end scratch": (max(0, lacking + shared_by_learning), max(0, lacking)),
+        "front end scratch": (max(0, missing + shared_by_learning), max(0, missing)),
         "serial buffers": (link_bytes(model), link_bytes(model)),
         "bookkeeping": (
             records + sum(each.nbytes for each in extra if not each.learning),

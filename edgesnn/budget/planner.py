@@ -33,20 +33,21 @@ def fit_to(model: Model, board: Board | None, precision: str | None = None) -> F
     if board is None or whole.shortfall is None:
         return Fitted(model, whole)
     precision = whole.precision
-    for frozen, least_slots in _concessions(model):
-        if fitted := _most_slots(_frozen(model, frozen), least_slots, board, precision):
-            return Fitted(
-                fitted, fit_report(fitted, board, precision), _losses(model, fitted, board)
-            )
-    smallest = _with_slots(_frozen(model, tuple(range(len(model.network.layers)))), 1)
+    for frozen, fewest_slots in _reductions(model):
+        slots = range(model.rehearsal.slots, fewest_slots - 1, -1)
+        choices = [_reduced(model, frozen, count) for count in slots]
+        smallest = choices[-1]
+        if _fits(smallest, board, precision):
+            best = choices[bisect_left(choices, True, key=lambda x: _fits(x, board, precision))]
+            return Fitted(best, fit_report(best, board, precision), _given_up(model, best, board))
     raise EdgeSNNError(
         f"The model does not fit {board.name} at {precision}. Even with every layer frozen and the "
         f"least rehearsal, {fit_report(smallest, board, precision).shortfall}. "
-        f"What would fit: {'; '.join(_ways_out(model, smallest, board, precision))}."
+        f"What would fit: {'; '.join(_remedies(model, smallest, board, precision))}."
     )
 
 
-def _concessions(model: Model) -> Iterator[tuple[tuple[int, ...], int]]:
+def _reductions(model: Model) -> Iterator[tuple[tuple[int, ...], int]]:
     """Frozen layers and the fewest slots, mildest first. Layers with more weights go first."""
     layers, frozen = model.network.layers, set(model.learning.frozen_layers)
     few = min(_FEW_SLOTS, model.rehearsal.slots)
@@ -57,41 +58,32 @@ def _concessions(model: Model) -> Iterator[tuple[tuple[int, ...], int]]:
     yield tuple(sorted(frozen)), 1
 
 
-def _most_slots(model: Model, least: int, board: Board, precision: str) -> Model | None:
-    choices = range(model.rehearsal.slots, least - 1, -1)
-    at = bisect_left(choices, True, key=lambda n: _fits(_with_slots(model, n), board, precision))
-    return _with_slots(model, choices[at]) if at < len(choices) else None
-
-
-def _frozen(model: Model, layers: tuple[int, ...]) -> Model:
-    return replace(model, learning=replace(model.learning, frozen_layers=layers))
-
-
-def _with_slots(model: Model, slots: int) -> Model:
-    return replace(model, rehearsal=replace(model.rehearsal, slots=slots))
+def _reduced(model: Model, frozen: tuple[int, ...], slots: int) -> Model:
+    learning = replace(model.learning, frozen_layers=frozen)
+    return replace(model, learning=learning, rehearsal=replace(model.rehearsal, slots=slots))
 
 
 def _fits(model: Model, board: Board, precision: str) -> bool:
     return fit_report(model, board, precision).shortfall is None
 
 
-def _losses(model: Model, fitted: Model, board: Board) -> tuple[str, ...]:
+def _given_up(model: Model, fitted: Model, board: Board) -> tuple[str, ...]:
     had, has = model.rehearsal.slots, fitted.rehearsal.slots
     each = " a class" * (loss_for(model.outputs).groups > 1)
-    losses = [f"rehearsal keeps {has} of {had} examples{each}"] if has < had else []
+    notes = [f"rehearsal keeps {has} of {had} examples{each}"] if has < had else []
     frozen = set(fitted.learning.frozen_layers) - set(model.learning.frozen_layers)
-    losses += [f"layer {index} no longer learns" for index in sorted(frozen)]
+    notes += [f"layer {index} no longer learns" for index in sorted(frozen)]
     if _fits(model, board, "int8"):
-        losses.append("with --precision int8, nothing would be given up")
-    return tuple(losses)
+        notes.append("with --precision int8, nothing would be given up")
+    return tuple(notes)
 
 
-def _ways_out(model: Model, smallest: Model, board: Board, precision: str) -> Iterator[str]:
+def _remedies(model: Model, smallest: Model, board: Board, precision: str) -> Iterator[str]:
     if _fits(smallest, board, "int8"):
         yield "--precision int8"
     if not board.sectors:
         least, whole = (fit_report(each, None, precision).ram_bytes for each in (smallest, model))
         yield f"--budget {-(-least // KIB)}KiB, or {-(-whole // KIB)}KiB to give nothing up"
-    elif roomy := [other for other in BOARDS.values() if _fits(model, other, precision)]:
-        yield f"--board {min(roomy, key=lambda other: other.ram).name}"
+    elif larger := [other for other in BOARDS.values() if _fits(model, other, precision)]:
+        yield f"--board {min(larger, key=lambda other: other.ram).name}"
     yield "a smaller model, from `train --hidden` or `--layers`, or with fewer channels or classes"

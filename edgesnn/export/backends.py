@@ -20,25 +20,24 @@ _ARENA_NAMES = {"membrane": "membrane", "current": "current", "spikes": "last_sp
 
 
 def zero_state(network: Network) -> State:
-    return {
-        key: np.zeros(network.layers[key[0]].neurons, np.float32) for key in state_names(network)
-    }
+    keys = state_names(network)
+    return {key: np.zeros(network.layers[key[0]].neurons, np.float32) for key in keys}
 
 
-class RuntimeBackend:
-    def __init__(self, model: Model, engine: str = "numpy") -> None:
-        self._runtime = Runtime(model, engine=engine, learn="none")
+def runtime_backend(model: Model, engine: str = "numpy") -> Backend:
+    runtime = Runtime(model, engine=engine, learn="none")
+    arena, form = runtime.arena, runtime.arena.format
 
-    def __call__(self, frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        arena, form = self._runtime.arena, self._runtime.arena.format
+    def run(frames: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         views = {key: arena[f"layers.{key[0]}.{_ARENA_NAMES[key[1]]}"][LIVE] for key in state}
         for key, view in views.items():
             bits, limit = STATE_FORMATS[key[1]]
             view[:] = form.encode(state[key], bits, view.dtype.type, limit)
-        scores = self._runtime.scores(frames).copy()
-        return scores, {
-            key: form.decode(view.copy(), STATE_FORMATS[key[1]][0]) for key, view in views.items()
-        }
+        scores = runtime.scores(frames).copy()
+        after = {key: form.decode(x.copy(), STATE_FORMATS[key[1]][0]) for key, x in views.items()}
+        return scores, after
+
+    return run
 
 
 def onnx_backend(graph: Path) -> Backend:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.backends import Backend, RuntimeBackend, State, zero_state
+from edgesnn.export.backends import Backend, State, runtime_backend, zero_state
 from edgesnn.frontend import Framer, encode, to_frames
 from edgesnn.model import FRAME_STEP, Layer, Model, Network
 from edgesnn.runtime import Runtime
@@ -32,7 +32,7 @@ Result = tuple[np.ndarray, State]
 
 def compare(model: Model, name: str, backend: Backend) -> float:
     """Raises an error at a disagreement. Returns the share of equal decisions in whole runs."""
-    reference, runs = RuntimeBackend(model), verification_runs(model)
+    reference, runs = runtime_backend(model), verification_runs(model)
     exact = model.precision == "int8"
     check = _compare_bits if exact else _compare_steps
     if difference := check(model.network, reference, backend, runs):
@@ -144,8 +144,7 @@ def _firing_rates(model: Model, runs: np.ndarray) -> np.ndarray:
 
 def verification_runs(model: Model) -> np.ndarray:
     """[runs, steps, width]: the frames that an export is checked on. A picture is one run."""
-    products = sum(layer.weights.size * layer.geometry.sites for layer in model.network.layers)
-    frames = min(_FRAMES, int(_MAX_PRODUCTS / products))
+    frames = min(_FRAMES, int(_MAX_PRODUCTS / model.network.connections))
     if model.is_image:
         steps = model.front_end.encoder.steps
     else:

@@ -173,6 +173,11 @@ class Network:
         return [*self.layers[1:], self.readout]
 
     @property
+    def connections(self) -> int:
+        """Of all layers, from their inputs to their neurons."""
+        return sum(layer.weights.size * layer.geometry.sites for layer in self.layers)
+
+    @property
     def widths(self) -> tuple[int, ...]:
         """Inputs, the neurons of each layer, and outputs."""
         hidden = (layer.neurons for layer in self.layers)

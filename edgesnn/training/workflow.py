@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from edgesnn.training.loop.progress import Resumable
 from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
 from edgesnn.training.tuning import trials
-from edgesnn.training.tuning.search import Validation, count_rounds, tune
+from edgesnn.training.tuning.search import Validation, tune
 from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
 _PROBE_STEP_SHARE, _MAX_PROBE_STEPS = 0.5, 1500  # the share is of the final network's steps
@@ -52,17 +53,17 @@ def train(
     data = trials.split_pictures(data) if dataset.is_image else data
     subjects, splits = trials.subjects_of(data), trials.probe_splits(data, dataset)
     probe_steps = min(round(_PROBE_STEP_SHARE * recipe.steps_for(dataset)), _MAX_PROBE_STEPS)
-    quick = replace(recipe, steps=max(1, probe_steps), epochs=None)
+    probe_recipe = replace(recipe, steps=max(1, probe_steps), epochs=None)
     probes = []
     for number, split in enumerate(splits, 1):
         title = f"Probe {number} of {len(splits)}" if progress else None
-        probes += _train_probe(split, dataset, quick, title)
+        probes += _train_probe(split, dataset, probe_recipe, title)
     if not probes:
         return Trained(model, None)
     # Trials of a convolution are slow, and without left-out subjects they say little about rates.
     search = len(subjects) >= 3 or not any(layer.convolution for layer in model.network.layers)
-    with _progress_bar(count_rounds(search), "Tuning" if progress else None) as bar:
-        tuning, validation = tune(probes, bar.update, search=search)
+    bar = partial(_progress_bar, "Tuning" if progress else None)
+    tuning, validation = tune(probes, bar, search=search)
     if len(subjects) < 3:
         validation = replace(validation, subjects=())
     return Trained(tuning.apply(model), validation)
@@ -90,8 +91,7 @@ def _train_probe(
     split: trials.Split, whole: Dataset, recipe: Recipe, title: str | None
 ) -> list[tuple[Model, trials.Trial]]:
     kept, left_out = split
-    usable = [trial for each in left_out if (trial := trials.make_trial(each, whole))]
-    if not usable:
+    if not (usable := [trial for each in left_out if (trial := trials.make_trial(each, whole))]):
         return []
     try:
         dataset = prepare_for_recipe(kept, recipe, whole.timing)
@@ -117,7 +117,7 @@ def fit(
     dataset: Dataset, recipe: Recipe, title: str | None = None, resumable: Resumable | None = None
 ) -> Model:
     """Pretrains and assembles, with a progress bar if there is a `title`."""
-    with _progress_bar(recipe.steps_for(dataset), title) as bar:
+    with _progress_bar(title, range(recipe.steps_for(dataset))) as bar:
 
         def show(loss: float) -> None:
             bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
@@ -126,12 +126,10 @@ def fit(
         return assemble(pretrain(dataset, recipe, show, resumable), dataset, recipe.seed)
 
 
-def _progress_bar(total: int, title: str | None) -> tqdm:
+def _progress_bar(title: str | None, items: Iterable) -> tqdm:
     # In a log, a bar that redraws itself would be hundreds of lines.
     interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
-        total=total, desc=title, disable=title is None, mininterval=interval, maxinterval=60
-    )
+    return tqdm(items, title, disable=title is None, mininterval=interval, maxinterval=60)
 
 
 @torch.no_grad()

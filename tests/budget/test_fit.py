@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgesnn import Runtime
-from edgesnn.budget import BOARDS, Board, Fit, fit_report, ram_budget
+from edgesnn.budget import BOARDS, Board, fit_report, ram_budget
+from edgesnn.budget.fit import Fit
 from edgesnn.export.quantize import quantize
 from edgesnn.link import raw_state
 

@@ -9,7 +9,7 @@ from pictures import CLASSES, STACKS, STEPS, picture_model
 
 from edgesnn import EdgeSNNError
 from edgesnn.export import export
-from edgesnn.export.backends import RuntimeBackend, onnx_backend
+from edgesnn.export.backends import onnx_backend, runtime_backend
 from edgesnn.export.verification import compare, verification_runs
 
 
@@ -31,7 +31,7 @@ def test_convolutions_export_and_agree_with_both_engines(tmp_path, stack, precis
     model = picture_model(stack, step_weights=(1, 2, 3, 4))
     exported = export(model, tmp_path / "model", precision=precision)
     assert exported.agreement == {"onnxruntime": 1}
-    assert compare(exported.model, "Numba", RuntimeBackend(exported.model, "numba")) == 1
+    assert compare(exported.model, "Numba", runtime_backend(exported.model, "numba")) == 1
 
 
 def test_a_flipped_spike_is_excused_but_hides_no_later_fault():
@@ -44,7 +44,7 @@ def test_a_flipped_spike_is_excused_but_hides_no_later_fault():
     above = with_layer(model, 0, bias=model.network.layers[0].bias + np.float32(1e-6) * own)
 
     def flipping(model, other):
-        backends, calls = [RuntimeBackend(model), RuntimeBackend(other)], iter(range(1000))
+        backends, calls = [runtime_backend(model), runtime_backend(other)], iter(range(1000))
         return lambda frames, state: backends[next(calls) % 2](frames, state)
 
     assert compare(model, "It", flipping(model, above)) > 0
@@ -53,21 +53,21 @@ def test_a_flipped_spike_is_excused_but_hides_no_later_fault():
     with pytest.raises(EdgeSNNError, match="disagree on layer 6's membrane"):
         compare(model, "It", flipping(*wrong))
     with pytest.raises(EdgeSNNError, match="disagree on layer 1"):  # no step could be compared
-        compare(model, "It", RuntimeBackend(above))
+        compare(model, "It", runtime_backend(above))
 
 
 def test_the_weights_after_a_silent_layer_are_checked():
     model = random_model()
     first, second = model.network.layers
     model = with_layer(model, 0, weights=0 * first.weights, bias=0 * first.bias)
-    wrong = RuntimeBackend(with_layer(model, 1, weights=-second.weights))
+    wrong = runtime_backend(with_layer(model, 1, weights=-second.weights))
     with pytest.raises(EdgeSNNError, match="disagree on layer 1's membrane"):
         compare(model, "It", wrong)
 
 
 def test_a_fault_that_shows_only_in_blocks_is_found():
     model = random_model()
-    right = RuntimeBackend(model)
+    right = runtime_backend(model)
     with pytest.raises(EdgeSNNError, match="agree on only"):
         compare(model, "It", lambda frames, state: right(frames[::-1].copy(), state))
 

@@ -12,7 +12,7 @@ from builders import NEURONS, labelled_stream, random_model, write_model
 
 from edgesnn import EdgeSNNError
 from edgesnn.export import export, exporting
-from edgesnn.export.backends import RuntimeBackend, onnx_backend, torch_backend, zero_state
+from edgesnn.export.backends import onnx_backend, runtime_backend, torch_backend, zero_state
 from edgesnn.training import SpikingNetwork
 
 
@@ -22,7 +22,7 @@ def test_every_backend_takes_each_step_as_the_equations_do(tmp_path, neuron):
     backends = {
         "PyTorch": torch_backend(SpikingNetwork.from_description(model.network)),
         "onnxruntime": onnx_backend(write_model(tmp_path / "model", model) / "model.onnx"),
-        **{engine: RuntimeBackend(model, engine) for engine in ("numpy", "numba")},
+        **{engine: runtime_backend(model, engine) for engine in ("numpy", "numba")},
     }
     layers = [transcription.Neurons(layer) for layer in model.network.layers]
     state, readout = zero_state(model.network), model.network.readout

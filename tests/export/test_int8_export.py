@@ -12,7 +12,7 @@ from commands import edgesnn, refusal, summary, write_recording
 
 from edgesnn import EdgeSNNError
 from edgesnn.export import export, exporting
-from edgesnn.export.backends import RuntimeBackend, onnx_backend, zero_state
+from edgesnn.export.backends import onnx_backend, runtime_backend, zero_state
 from edgesnn.export.quantize import quantize
 from edgesnn.model import Readout
 from edgesnn.model.bundle import read_bundle
@@ -38,7 +38,7 @@ def with_direct_path(model):
 
 def assert_same_bits(model, folder, frames):
     graph = onnx_backend(write_model(folder, model) / "model.onnx")
-    wanted, wanted_state = RuntimeBackend(model)(frames, zero_state(model.network))
+    wanted, wanted_state = runtime_backend(model)(frames, zero_state(model.network))
     state, scores = zero_state(model.network), []
     for block in np.split(frames, [1, 8, 70]):
         block_scores, state = graph(block, state)

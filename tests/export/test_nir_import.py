@@ -15,7 +15,7 @@ from torch.nn import functional
 import edgesnn
 from edgesnn import EdgeSNNError
 from edgesnn.export import export
-from edgesnn.export.backends import RuntimeBackend, zero_state
+from edgesnn.export.backends import runtime_backend, zero_state
 from edgesnn.export.nir import ImportOptions, import_nir
 from edgesnn.runtime import Runtime
 from edgesnn.streams import ReadOptions
@@ -255,5 +255,5 @@ def test_large_inputs_are_scaled_exactly_or_refused():
 
 def test_its_state_is_that_of_the_graph():
     model = import_nir(chain([1], lif(tau=4, r=1)), ImportOptions(1)).model
-    _, state = RuntimeBackend(model)(np.float32([[1], [2]]), zero_state(model.network))
+    _, state = runtime_backend(model)(np.float32([[1], [2]]), zero_state(model.network))
     assert state[0, "membrane"] == 0.25 * 0.75 + 0.5

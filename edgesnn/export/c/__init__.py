@@ -27,7 +27,7 @@ def check_for_c(model: Model) -> None:
                 "layers of leaky integrate-and-fire neurons."
             )
     front_end = model.front_end
-    for lacking, present in {
+    for feature, present in {
         "pictures": model.is_image or front_end.planes > 1,
         f"{front_end.encoder.kind} encoder": front_end.encoder.spikes,
         "reset after the leak": any(layer.drop is not None for layer in model.network.layers),
@@ -36,7 +36,7 @@ def check_for_c(model: Model) -> None:
         "rehearsal without anchors": not model.rehearsal.anchors.size,
     }.items():
         if present:
-            raise EdgeSNNError(f"The C core has no {lacking}. Export with --format onnx.")
+            raise EdgeSNNError(f"The C core has no {feature}. Export with --format onnx.")
     if abs(model.learning.alpha_pre) > _LARGEST_ALPHA:
         raise EdgeSNNError(f"The C core takes an alpha_pre of up to {_LARGEST_ALPHA}.")
 

@@ -1,7 +1,7 @@
 """A model's constants, as the members of the structures in `esn_types.h`.
 
 The fixed-point numbers come from the runtime's own records, so that the bits agree. No other file
-of the C export uses the runtime.
+of the C export reads those records.
 """
 
 from __future__ import annotations
@@ -53,8 +53,8 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         }
     for name, stored, layer in zip(synapses, model.network.layers, network.layers, strict=False):
         layers[name] = {
-            **_picked(stored, "inputs b_matrix"),
-            **_picked(layer, "resets_to_zero leak threshold"),
+            **_fields(stored, "inputs b_matrix"),
+            **_fields(layer, "resets_to_zero leak threshold"),
             "current_leak": layer.synaptic and layer.synaptic.leak,
         }
     rule = "block lambda_pre lambda_post alpha_pre alpha_post gain smoothing error_limit"
@@ -70,7 +70,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "rate_hz": float(model.signal.rate_hz or 0),
         "front_end": {
             "signal_mean": model.signal.mean,
-            **_picked(model.front_end, "window hop mean scale projection"),
+            **_fields(model.front_end, "window hop mean scale projection"),
             **_features(model.front_end.analysis, model.signal.channels),
         },
         "decoding": {
@@ -80,10 +80,10 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
             "horizon": round(1 / max(1 - decoding.decay, 1e-4)),
             "frozen_confidence": list(decoding.frozen_confidence),
             "adapted_confidence": list(decoding.adapted_confidence),
-            **_picked(decoding, "typical_frames longest_frames"),
-            **_picked(outputs, "mean spread"),
+            **_fields(decoding, "typical_frames longest_frames"),
+            **_fields(outputs, "mean spread"),
         },
-        "rule": _picked(tess, rule),
+        "rule": _fields(tess, rule),
         "rehearsal": {
             "groups": head.loss.groups,
             "examples": model.rehearsal.slots,
@@ -94,9 +94,9 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
             "noise_length": len(replay.noise_table),
             "anchor_frames": buffer.anchors,
             "anchor_targets": buffer.targets and buffer.targets.anchors,
-            **_picked(model.rehearsal, "rows history"),
-            **_picked(buffer, "delay span longest spacing replays"),
-            **_picked(replay, "steps warm_up replays_per_block anchor_share jitter"),
+            **_fields(model.rehearsal, "rows history"),
+            **_fields(buffer, "delay span longest spacing replays"),
+            **_fields(replay, "steps warm_up replays_per_block anchor_share jitter"),
         },
         "sample_type": runs.sample_type(model.signal.dtype),
         "request_bytes": request_bytes,
@@ -108,7 +108,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
     return members, synapses, layers
 
 
-def _picked(holder: object, names: str) -> Struct:
+def _fields(holder: object, names: str) -> Struct:
     return {name: getattr(holder, name) for name in names.split()}
 
 
@@ -126,5 +126,5 @@ def _features(config: FeatureConfig | None, channels: int) -> Struct:
         "twiddles": np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32),
         "band_bins": np.array(ranges, np.int32),
         "band_shares": np.concatenate([np.trim_zeros(band) for band in config.bands.T]),
-        **_picked(config, "features level power correlation lead taper floor"),
+        **_fields(config, "features level power correlation lead taper floor"),
     }

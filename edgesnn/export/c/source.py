@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from edgesnn.budget import Buffer, firmware
+from edgesnn.budget import firmware
 from edgesnn.export.c.constants import constants
 from edgesnn.export.c.text import Initialisers, c_type, string
 from edgesnn.model.bundle import Bundle
+from edgesnn.runtime.memory.buffers import Buffer
 
 _NOTICE = "/* Written by `edgesnn export --format c`. Export again instead of editing it. */"
 _HEADER = """{notice}
@@ -27,7 +28,7 @@ typedef struct {{
     esn_layer layers[{layers}];
     struct {prefix}_arena {{
         esn_counters counters;
-{lasting}
+{persistent}
         union {{ /* the front end runs only between the network's blocks */
             float front_end[{front_end}];
             struct {{
@@ -109,7 +110,7 @@ def header_and_source(bundle: Bundle, prefix: str) -> tuple[str, str]:
         PREFIX=prefix.upper(),
         sizes="\n".join(f"#define {f'{prefix}_{x}'.upper()} {size}" for x, size in sizes.items()),
         layers=len(layers),
-        lasting=_declarations((each for each in buffers if not firmware.is_scratch(each)), 2),
+        persistent=_declarations((each for each in buffers if not firmware.is_scratch(each)), 2),
         front_end=firmware.front_end_scratch(model) // 4,
         scratch=_declarations(filter(firmware.is_scratch, buffers), 4),
     )

@@ -43,8 +43,7 @@ def fit_to_samples(converted: Converted, dataset: Dataset) -> tuple[Model, float
     """Also returns the network's accuracy on them, if it has one."""
     model, rng = fit_without_samples(converted, dataset), np.random.default_rng(0)
     network = model.network
-    products = sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
-    affordable = min(int(_MAX_PRODUCTS / products / dataset.time_steps), _MAX_CROPS)
+    affordable = min(int(_MAX_PRODUCTS / network.connections / dataset.time_steps), _MAX_CROPS)
     frames, labels = dataset.batch(max(affordable, _CROPS_PER_CLASS * len(dataset.ends)), rng)
     scores, means, inputs = _measure_responses(model, frames, labels)
     rates = []

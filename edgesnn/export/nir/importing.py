@@ -16,7 +16,7 @@ from edgesnn.export.nir.fitting import fit_to_samples, fit_without_samples
 from edgesnn.export.nir.network import Converter, Reset, input_shape
 from edgesnn.export.nir.reading import error_prefix, read_graph
 from edgesnn.export.nir.samples import blank_samples, largest_value, match_samples, read_samples
-from edgesnn.model import FRAME_LIMIT, Encoder, FrontEnd, Model, Outputs
+from edgesnn.model import FRAME_LIMIT, Decoding, Encoder, FrontEnd, Model, Outputs
 from edgesnn.streams import ReadOptions, Recordings
 from edgesnn.training.data.dataset import Timing
 from edgesnn.training.data.preparation import prepare
@@ -115,8 +115,8 @@ def import_nir(
     else:
         model, accuracy = fit_without_samples(converted, dataset), None
     with error_prefix(name):
-        model = _with_graph_decoding(model, converted.output_leak)
-    return Imported(model, accuracy, given.notes)
+        decoding = _graph_decoding(model, converted.output_leak)
+    return Imported(replace(model, decoding=decoding), accuracy, given.notes)
 
 
 def _outputs(count: int, options: ImportOptions, data: Recordings | None) -> Outputs:
@@ -133,11 +133,9 @@ def _frame_scale(options: ImportOptions, data: Recordings | None) -> float:
     return 2.0 ** math.floor(math.log2(FRAME_LIMIT / largest))
 
 
-def _with_graph_decoding(model: Model, leak: float | None) -> Model:
+def _graph_decoding(model: Model, leak: float | None) -> Decoding:
     """`leak` is that of the integrator at the graph's output, if it has one."""
     if model.is_image and leak is not None:  # each step's weight in the integrator's mean
         weights = np.cumsum(leak ** np.arange(model.front_end.encoder.steps))[::-1]
-        decoding = replace(model.decoding, step_weights=tuple(weights.tolist()))
-    else:
-        decoding = loss_for(model.outputs).imported_decoding(model.decoding, leak)
-    return replace(model, decoding=decoding)
+        return replace(model.decoding, step_weights=tuple(weights.tolist()))
+    return loss_for(model.outputs).imported_decoding(model.decoding, leak)

@@ -11,7 +11,7 @@ import nir
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.export.backends import RuntimeBackend
+from edgesnn.export.backends import runtime_backend
 from edgesnn.export.exporting import Source, read_source
 from edgesnn.export.nir.fitting import with_b
 from edgesnn.export.nir.network import Converter
@@ -101,7 +101,7 @@ def _verify(model: Model, file: Path, dt: float, scale: float) -> float:
         ) from error
     network = Converter(read_graph(graph), dt, None, scale).convert().network
     again = replace(model, network=with_b(network, {}, model.outputs.capacity))
-    return compare(model, "The NIR graph", RuntimeBackend(again))
+    return compare(model, "The NIR graph", runtime_backend(again))
 
 
 class _Builder:

@@ -24,7 +24,7 @@ _RATE_RANGE = 2.0  # standard deviations either way, or typical counts of events
 
 
 def fit_front_end(
-    analysis: FeatureConfig | None, features: np.ndarray, groups: np.ndarray
+    config: FeatureConfig | None, features: np.ndarray, groups: np.ndarray
 ) -> tuple[FrontEnd, np.ndarray]:
     """Whitens features by how they vary within a group: one subject's class, in `groups` [frames].
 
@@ -36,7 +36,7 @@ def fit_front_end(
     scale = 1 / np.where(spread > 1e-6 * np.abs(mean), spread, 1)
     standard = ((features - mean) * scale).astype(np.float32)
     mean, scale = mean.astype(np.float32), scale.astype(np.float32)
-    if analysis is None:
+    if config is None:
         return FrontEnd(mean, scale), residuals(standard, groups).std(0)
 
     within = _covariance(residuals(standard, groups))
@@ -48,7 +48,7 @@ def fit_front_end(
     gains = variances ** (-_FLATTENING / 2)
     gains /= np.sqrt(np.mean(variances * gains**2))
     projection = np.ascontiguousarray(whitening @ axes * gains, np.float32)
-    return FrontEnd(mean, scale, analysis, projection), gains.astype(np.float32)
+    return FrontEnd(mean, scale, config, projection), gains.astype(np.float32)
 
 
 def residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

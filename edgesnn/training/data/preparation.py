@@ -50,12 +50,10 @@ def prepare(
     outputs, signal = _outputs(data, spare), _signal(data, sensor)
     loss = loss_for(outputs)
     timing = timing or _choose_timing(data, signal, latency, loss)
-    analysis = feature_config_for(signal, timing.span, continuous=timing.continuous)
-    analysis = front_end.analysis if front_end else analysis
+    config = feature_config_for(signal, timing.span, continuous=timing.continuous)
+    config = front_end.analysis if front_end else config
     each_frame = timing.continuous or is_image  # whether each frame has its own label
-    framed = [
-        labelled_features(each, signal, analysis, loss, each_frame) for each in data.recordings
-    ]
+    framed = [labelled_features(each, signal, config, loss, each_frame) for each in data.recordings]
     lengths = np.array([len(labels) for _, labels in framed])
     features, labels = (np.concatenate(column) for column in zip(*framed, strict=True))
     subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
@@ -77,7 +75,7 @@ def prepare(
         if front_end:
             within_spread = residuals(to_frames(front_end, features[usable]), pairs).std(0)
         else:
-            front_end, within_spread = fit_front_end(analysis, features[usable], pairs)
+            front_end, within_spread = fit_front_end(config, features[usable], pairs)
             front_end = replace(front_end, encoder=spike_encoder)
         frames, present = to_frames(front_end, features), np.unique(pairs)
         deviations = group_means(frames[usable], pairs)[present]

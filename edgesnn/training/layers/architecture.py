@@ -39,17 +39,15 @@ _LARGEST_LAST_GRID = 8
 
 
 def build(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> SpikingNetwork:
-    outputs, encoder = dataset.outputs, dataset.front_end.encoder
-    decoder = (
-        encoder.kind == "binary" if recipe.temporal_decoder is None else recipe.temporal_decoder
-    )
+    encoder, decoder = dataset.front_end.encoder, recipe.temporal_decoder
+    decoder = encoder.kind == "binary" if decoder is None else decoder
     if decoder and not dataset.is_image:
         raise EdgeSNNError("The temporal decoder is for --sensor image.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         network = SpikingNetwork(
             _layers(dataset, recipe),
-            len(outputs.names),
+            len(dataset.outputs.names),
             direct=dataset.loss.direct_path,
             decoder_steps=encoder.steps if decoder else 0,
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend import is_labelled
-from edgesnn.model import Decoding, Layer, Network, Readout, Signal
+from edgesnn.model import Decoding, Layer, Network, Signal
 from edgesnn.runtime.learning import losses
 from edgesnn.training.losses.base import Batch, Loss, Outcome, mean_over_time
 
@@ -100,12 +100,11 @@ class SquaredError(losses.SquaredError, Loss):
         assert outputs.mean is not None and outputs.spread is not None
         spread = 2 ** np.rint(np.log2(outputs.spread))
         labels = (dataset.labels * outputs.spread + outputs.mean) / spread
-        readouts = {
-            owner: replace(part, weights=part.weights / spread, bias=part.bias / spread)
-            for owner, part in network.parts.items()
-            if isinstance(part, Readout)
-        }
-        network = Network.from_parts(network.parts | readouts)
+        readouts = (
+            replace(part, weights=part.weights / spread, bias=part.bias / spread)
+            for part in filter(None, (network.readout, network.direct))
+        )
+        network = Network(network.layers, *readouts)
         outputs = replace(outputs, mean=0 * spread, spread=spread)
         return network, replace(dataset, outputs=outputs, labels=labels)
 

@@ -76,8 +76,7 @@ def evaluate(model: Model, recordings: list[Recording], device_kind: str | None 
 def _load(published: Published, path: str | Path | None) -> tuple[Recordings, ...]:
     if published.data == SPOKEN_DIGITS:
         return public_sets.load_spoken_digits(path)
-    splits = public_sets.load(published.data, path, published.binning)
-    return tuple(as_recordings(split) for split in splits)
+    return tuple(map(as_recordings, public_sets.load(published.data, path, published.binning)))
 
 
 def as_recordings(samples: public_sets.Samples) -> Recordings:

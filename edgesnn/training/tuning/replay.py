@@ -49,7 +49,7 @@ def rehearsal_for(
     affordable_steps = _REPLAY_STEPS_PER_FRAME * BLOCK
     per_block = max(1, affordable_steps // steps)
     if any(layer.convolution for layer in network.layers):
-        work = steps * sum(layer.weights.size * layer.geometry.sites for layer in network.layers)
+        work = steps * network.connections
         affordable = max(int(_CONVOLUTION_WORK / work), _MIN_ROUNDS * dataset.outputs.capacity)
         replays, per_block = min(replays, affordable), 1
     return Rehearsal(

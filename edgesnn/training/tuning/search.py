@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +13,11 @@ from edgesnn.training.tuning.trials import Trial, run_trial
 
 Probes = Sequence[tuple[Model, Trial]]  # each trial with a model that has not seen its subject
 _FACTORS = {
-    "rehearsal": (0.5, 2.0),
-    "readout": (0.3, 3.0, 10.0),
-    "online": (0.1, 0.3, 3.0),
-    "paper": (0.1, 0.3, 3.0),
+    "frozen": (1.0,),
+    "rehearsal": (1.0, 0.5, 2.0),
+    "readout": (1.0, 0.3, 3.0, 10.0),
+    "online": (1.0, 0.1, 0.3, 3.0),
+    "paper": (1.0, 0.1, 0.3, 3.0),
 }
 _MIN_GAIN = 0.005
 
@@ -53,27 +54,19 @@ class Validation:
     adapted: float
 
 
-def count_rounds(search: bool) -> int:
-    """How often `tune` goes through its trials."""
-    return 1 + sum(1 + search * len(factors) for factors in _FACTORS.values())
-
-
 def tune(
-    probes: Probes, on_trial: Callable[[], object] = lambda: None, *, search: bool = True
+    probes: Probes, progress: Callable[..., Iterable] = iter, *, search: bool = True
 ) -> tuple[Tuning, Validation]:
-    def outcomes(setting: str, factor: float) -> list[Outcome]:
+    """Tries each factor for each setting, or only 1 without `search`. `progress` wraps the loop."""
+    rounds = [(name, x) for name in _FACTORS for x in _FACTORS[name] if search or x == 1]
+    factors, best = {}, dict[str, list[Outcome]]()
+    for setting, factor in progress(rounds):
         learn = {"readout": "readout", "frozen": "none"}.get(setting, "all")
         rule = setting if learn == "all" else "rehearsal"
-        on_trial()
         tuning = Tuning({setting: factor})
-        return [run_trial(tuning.apply(model), trial, learn, rule) for model, trial in probes]
-
-    factors, best = {}, {"frozen": outcomes("frozen", 1)}
-    for setting, candidates in _FACTORS.items():
-        factors[setting], best[setting] = 1.0, outcomes(setting, 1)
-        for factor in candidates if search else ():
-            if _clearly_better(tried := outcomes(setting, factor), best[setting]):
-                factors[setting], best[setting] = factor, tried
+        tried = [run_trial(tuning.apply(model), trial, learn, rule) for model, trial in probes]
+        if setting not in best or _clearly_better(tried, best[setting]):
+            factors[setting], best[setting] = factor, tried
     fit_confidence = loss_for(probes[0][0].outputs).fit_confidence
     tuning = Tuning(factors, fit_confidence(best["frozen"]), fit_confidence(best["rehearsal"]))
     subjects = tuple(trial.subject for _, trial in probes if trial.subject)
