@@ -167,7 +167,7 @@ def test_a_class_is_added_once_and_known_names_match_in_any_case(device):
     stream = device.open()
     assert [stream.add_class(name) for name in ("Walk", "hüpfen")] == [1, 3]
     assert [stream.add_class(name) for name in ("WALK", "HÜPFEN", "hüpfen")] == [1, 3, 3]
-    with pytest.raises(EdgeSNNError, match="no spare slot"):
+    with pytest.raises(EdgeSNNError, match="no spare output"):
         stream.add_class("swim")
     assert stream.process(X[:40], 3).names == stream.names == ("rest", "walk", "run", "hüpfen")
     assert device.state().names == stream.names and device.state().tensors["filled"][3]

@@ -107,7 +107,7 @@ class FloatNodes:
 
 
 class IntegerNodes(FloatNodes):
-    """Gives the bits of `edgesnn.runtime.arithmetic.integers`.
+    """Gives the bits of `edgesnn.runtime.engines.arithmetic.integers`.
 
     Products take both factors as uint8 around a zero point: every onnxruntime has kernels for
     those, and unlike its kernels for mixed signs they never saturate.

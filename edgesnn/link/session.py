@@ -20,7 +20,7 @@ _REASONS: dict[int, str] = {
     Refusal.MALFORMED: "a length or a value is out of range",
     Refusal.REPLY_TOO_LONG: "the reply would not fit its buffer",
     Refusal.OUT_OF_ORDER: "it came out of order, or before a stream was opened",
-    Refusal.NO_SUCH_CLASS: "there is no such class, or no spare slot for one",
+    Refusal.NO_SUCH_CLASS: "there is no such class, or no spare output for one",
     Refusal.FLASH_FAILED: "its flash failed, and may be worn out",
     Refusal.INVALID_STATE: "the state does not fit its model",
 }

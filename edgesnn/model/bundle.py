@@ -15,17 +15,18 @@ from typing import Any
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES, require_version
+from edgesnn.model.checks import (
+    MAX_MANIFEST_BYTES,
+    MAX_TENSOR_BYTES,
+    PARSING_ERRORS,
+    require_version,
+)
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.model.model import Model
 
 FORMAT, VERSION = "edgesnn bundle", 2
 MANIFEST, GRAPH = "manifest.json", "model.onnx"
 _FILE_NAME = re.compile(r"\w[\w.]*")  # so that a manifest cannot point outside its folder
-_DAMAGE = (
-    *(OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, OverflowError),
-    *(RuntimeError, SyntaxError, tokenize.TokenError),  # deep nesting; an `.npy` header
-)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def read_bundle(folder: str | Path) -> Bundle:
         if _checksum(manifest["model"], digests) != manifest["checksum"]:
             raise ValueError(f"{MANIFEST} does not match its checksum")
         model = unflatten(manifest["model"], dict(_read_tensors(folder, digests)))
-    except _DAMAGE as error:
+    except (*PARSING_ERRORS, OSError, EOFError, SyntaxError, tokenize.TokenError) as error:
         raise _damaged(folder, error) from error
     return Bundle(folder, model, manifest["checksum"])
 

@@ -8,7 +8,8 @@ from edgesnn.errors import EdgeSNNError
 
 MAX_MANIFEST_BYTES, MAX_TENSOR_BYTES, MAX_ARENA_BYTES = 4 * 2**20, 256 * 2**20, 2**31 - 1
 MAX_FAN_IN, MAX_SITES, MAX_REPLAY_STEPS = 65_535, 2**21, 10**7
-
+# What a damaged file raises while it is parsed. The last is for deep nesting.
+PARSING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError)
 
 # For a field that format version 1 lacks. It is not stored while it has its default, so that an
 # older model keeps the checksum that its learned state is tied to.

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def flatten(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             tensors[name] = np.ascontiguousarray(value)
             return name
         if dataclasses.is_dataclass(value):
-            value = _stored_fields(value)
+            value = dict(_stored_fields(value))
         if isinstance(value, dict):
             return {key: described(item, f"{path}{key}.") for key, item in value.items()}
         if isinstance(value, tuple):
@@ -35,16 +35,11 @@ def flatten(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return described(model, ""), tensors
 
 
-def _stored_fields(record: Any) -> dict[str, Any]:
-    return {
-        field.name: getattr(record, field.name)
-        for field in dataclasses.fields(record)
-        if "since" not in field.metadata or not _is_default(getattr(record, field.name), field)
-    }
-
-
-def _is_default(value: Any, field: dataclasses.Field[Any]) -> bool:
-    return not isinstance(value, np.ndarray) and bool(value == field.default)
+def _stored_fields(record: Any) -> Iterator[tuple[str, Any]]:
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if "since" not in field.metadata or isinstance(value, np.ndarray) or value != field.default:
+            yield field.name, value
 
 
 def unflatten(description: Any, tensors: Mapping[str, np.ndarray]) -> Model:

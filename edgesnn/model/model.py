@@ -27,8 +27,8 @@ class Model:
         require(len(self.outputs.names) == outputs, "each output has a name")
         for layer in self.network.layers:
             require(len(layer.b_matrix) == self.outputs.capacity, "B has a row for each output")
-        for rule, sizes in self.learning.step_sizes.items():
-            require(len(sizes) == len(self.network.parts), f"{rule} has a step size for each layer")
+        for rule, rates in self.learning.step_sizes.items():
+            require(len(rates) == len(self.network.parts), f"{rule} has all its learning rates")
         layers = range(len(self.network.layers))
         require(set(self.learning.frozen_layers) <= set(layers), "frozen layers exist")
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")

@@ -14,7 +14,7 @@ class Outputs:
     """Classes, or real-valued targets."""
 
     names: tuple[str, ...]
-    spare: int = 0  # slots for classes that are added on the device
+    spare: int = 0  # outputs for classes that are added on the device
     mean: np.ndarray | None = None  # [targets]; a target is score * spread + mean
     spread: np.ndarray | None = None  # [targets]
     head: str | None = field(default=None, metadata=SINCE_2)  # if the outputs do not imply it
@@ -66,7 +66,7 @@ class Decoding:
 class Learning:
     """TESS's constants. docs/design.md has the equations."""
 
-    step_sizes: dict[str, tuple[float, ...]]  # by rule: one for each of `Network.parts`
+    step_sizes: dict[str, tuple[float, ...]]  # by rule, a learning rate for each of `Network.parts`
     readout_only_step: float  # the readout's, when it is rehearsed and the layers are frozen
     block: int = 4  # weights change once in this many frames
     lambda_pre: float = 0.5
@@ -105,7 +105,7 @@ class Rehearsal:
     spacing: int  # frames between the examples of one labelled interval
     steps: int  # frames in a replay of an example
     warm_up: int  # the first of those steps, which teach nothing
-    replays: int  # that follow the newest example, with a step size that falls to zero
+    replays: int  # that follow the newest example, with a learning rate that falls to zero
     replays_per_block: int  # bounds the work in a live stream
     anchor_share: float  # of the replays of a class that has examples of its own
     jitter: np.ndarray  # [width]: the spread of the noise that is added to a replay

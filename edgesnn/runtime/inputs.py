@@ -124,7 +124,7 @@ def index_to_add(name: str, names: Sequence[str], outputs: Outputs) -> int:
     loss_for(outputs).require_classes("Adding a class")
     if len(names) == outputs.capacity:
         raise EdgeSNNError(
-            f"There is no spare slot for the class {name!r}. `edgesnn train --spare-classes` "
+            f"There is no spare output for the class {name!r}. `edgesnn train --spare-classes` "
             "reserves more."
         )
     return len(names)

@@ -1,4 +1,4 @@
-"""A stream's way: samples, features, frames, scores, decisions. The input is already checked."""
+"""From samples to features, frames, scores and decisions. The input is already checked."""
 
 from __future__ import annotations
 

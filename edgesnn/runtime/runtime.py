@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from edgesnn.runtime.learning.build import build_tess
 from edgesnn.runtime.learning.drift import Drift, can_drift
 from edgesnn.runtime.learning.learners import Frozen, Learner
 from edgesnn.runtime.learning.rules import RULES
-from edgesnn.runtime.memory.arena import Arena, dump_with_views, load_with_views
+from edgesnn.runtime.memory.arena import Arena, dump_with_views
 from edgesnn.runtime.memory.plan import plan
 from edgesnn.runtime.network.build import build_network, with_spike_counts
 from edgesnn.runtime.pipeline import Pipeline
@@ -105,16 +106,14 @@ class Runtime:
         self.unsure_below = unsure_below
         self._counted_from: int | None = None
         frames_a_sample = model.front_end.encoder.steps / model.front_end.hop
-        work = (
-            None if expected_samples is None else learner.work(expected_samples * frames_a_sample)
-        )
-        self._engine.start(engine, work)
+        frames = None if expected_samples is None else expected_samples * frames_a_sample
+        self._engine.start(engine, None if frames is None else learner.work(frames))
 
-    def __getstate__(self) -> tuple[bytes, bytes, int]:
+    def __getstate__(self) -> bytes:
         return dump_with_views(self.arena, vars(self))
 
-    def __setstate__(self, state: tuple[bytes, bytes, int]) -> None:
-        vars(self).update(load_with_views(*state))
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
 
     @property
     def engine(self) -> str:
@@ -159,9 +158,9 @@ class Runtime:
         return self._pipeline.process(x, y).mark_unsure(self._unsure_below)
 
     def scores(self, frames: ArrayLike, labels: ArrayLike | None = None) -> np.ndarray:
-        """The work of the bundle's ONNX graph: frames [time, width] to scores [time, outputs].
+        """As the bundle's ONNX graph does: frames [time, width] to scores [time, outputs].
 
-        It passes over the front end and makes no decisions. `labels` are by frame.
+        It skips the front end and makes no decisions. `labels` are by frame.
         """
         x = inputs.as_frames(frames, self.model.front_end.width)
         y = None if labels is None else self._labels(labels, len(x))
@@ -192,7 +191,7 @@ class Runtime:
         self._pipeline.label_past(index, begin, end)
 
     def add_class(self, name: str) -> int:
-        """Gives a spare slot to a class that pretraining never saw, and returns its index."""
+        """Adds a class that pretraining never saw, if one is spare. Returns its index."""
         index = inputs.index_to_add(name, self.names, self.model.outputs)
         if index == len(self.names):
             self.arena.add_output(index)
@@ -200,7 +199,7 @@ class Runtime:
         return index
 
     def consolidate(self) -> None:
-        """Finishes at once the bounded rehearsal that would otherwise be spread over the stream."""
+        """Makes at once the pending replays, which would otherwise be spread over the stream."""
         self._pipeline.consolidate()
 
     def save(self, path: str | Path | None = None, *, consolidate: bool = True) -> Path:

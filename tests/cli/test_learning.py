@@ -110,7 +110,7 @@ def test_a_new_class_needs_to_be_named_and_a_spare_slot():
     assert "--new-class" in refusal("adapt", *lesson)
     edgesnn("adapt", *lesson, "--new-class", "jump")
     assert summary("eval", *write_recording("test", [3], seed=1), *NUMPY)["recall"]["jump"] > 0.85
-    assert "no spare slot" in refusal("adapt", *lesson, "--new-class", "swim")
+    assert "no spare output" in refusal("adapt", *lesson, "--new-class", "swim")
 
 
 def test_unsure_replaces_exactly_the_answers_below_the_confidence(exam):

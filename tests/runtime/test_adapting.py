@@ -119,7 +119,7 @@ def test_a_class_needs_a_spare_slot_and_a_name():
         with pytest.raises(EdgeSNNError, match="cannot name"):
             runtime.add_class(name)
     runtime.add_class("jump")
-    with pytest.raises(EdgeSNNError, match="no spare slot"):
+    with pytest.raises(EdgeSNNError, match="no spare output"):
         runtime.add_class("swim")
     assert runtime.names == ("rest", "walk", "run", "jump")
 

@@ -237,7 +237,7 @@ def test_a_new_rule_runs_on_a_model_that_was_made_before_it(monkeypatch):
     monkeypatch.setitem(RULES, "untuned", replace(RULES["online"], step_sizes="untuned"))
     newer, online = (Runtime(model, engine="numpy", rule=rule) for rule in ("newer", "online"))
     np.testing.assert_array_equal(newer.scores(x, y), online.scores(x, y))
-    with pytest.raises(EdgeSNNError, match="no step sizes for the untuned rule"):
+    with pytest.raises(EdgeSNNError, match="no learning rates for the untuned rule"):
         Runtime(model, rule="untuned")
 
 

@@ -49,7 +49,7 @@ esn_context *{prefix}_init({prefix} *ram);
 _SOURCE = """{notice}
 #include "{prefix}.h"
 
-#include "core/esn_head.h"
+#include "core/esn_types.h"
 
 {arrays}
 static const esn_model model = {model};

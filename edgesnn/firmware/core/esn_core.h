@@ -3,10 +3,11 @@
 #define ESN_CORE_H
 
 #include "esn_fixed.h"
-#include "esn_head.h"
+#include "esn_types.h"
 
 /* esn_state.c */
 void esn_reset(esn_context *ctx); /* as esn_open, with the options that it has */
+esn_status esn_check_label(const esn_context *ctx, int label); /* a negative one passes */
 int esn_groups_with_examples(const esn_context *ctx);
 
 /* esn_spectrum.c, esn_features.c and esn_framer.c */
@@ -32,11 +33,11 @@ void esn_reset_state(esn_context *ctx, esn_neuron_state state);
 
 /* esn_tess.c, esn_sgd.c and esn_replay.c */
 void esn_accumulate_update(esn_context *ctx, int row, int age);
-void esn_apply_updates(esn_context *ctx, int frames, int32_t part, int32_t whole);
+void esn_apply_updates(esn_context *ctx, int frames, int32_t numerator, int32_t denominator);
 void esn_rehearse(esn_context *ctx, int32_t most);
 
 /* esn_examples.c */
-#define ESN_NEWEST 0 /* the example that a loss with `stores_newest` overwrites */
+#define ESN_NEWEST 0 /* with real-valued targets, the example that is always the latest */
 void esn_add_to_history(esn_context *ctx);
 void esn_label_newest(esn_context *ctx, int label);
 void esn_examples_end_recording(esn_context *ctx, int last_label);
@@ -51,7 +52,7 @@ bool esn_decode_recording(esn_context *ctx, esn_decision *decision);
 /* esn_drift.c */
 void esn_drift_add(esn_context *ctx, const float *frame);
 void esn_drift_restart(esn_context *ctx);
-void esn_drift_review(esn_context *ctx);
+void esn_drift_update_offset(esn_context *ctx);
 
 static inline int64_t esn_recording_frames(const esn_context *ctx)
 {

@@ -46,7 +46,7 @@ static float class_mean(const esn_context *ctx, int label, int j)
     return (float)sum / (float)(rows * ESN_SPIKE);
 }
 
-void esn_drift_review(esn_context *ctx)
+void esn_drift_update_offset(esn_context *ctx)
 {
     const esn_model *model = ctx->model;
     const int classes = esn_classes(ctx);

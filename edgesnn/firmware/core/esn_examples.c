@@ -44,9 +44,8 @@ static void note_source(esn_context *ctx, uint32_t number, int64_t middle)
 /* Offers the frames from `first` to the end of the segment to its class's reservoir. */
 static void add_example(esn_context *ctx, const esn_segment *segment, int64_t first)
 {
-    const esn_loss *loss = ctx->model->head->loss;
     const int32_t room = ctx->model->rehearsal.examples, start = segment->label * room;
-    const int64_t last = segment->last;
+    const int64_t last = segment->last, replays = ctx->model->rehearsal.replays;
     int32_t *seen = &ctx->seen[segment->label], *filled = &ctx->filled[segment->label];
     first = ESN_MAX(first, ctx->stream.recording_start);
     first = ESN_MAX(first, last + 1 - ctx->model->rehearsal.longest);
@@ -56,9 +55,12 @@ static void add_example(esn_context *ctx, const esn_segment *segment, int64_t fi
         store_example(ctx, first, last, start + at);
         note_source(ctx, (uint32_t)(start + at + 1), first + (last - first + 1) / 2);
     }
-    if (loss->stores_newest)
+    if (ctx->model->targets) { /* esn_replay.c says why these differ */
         store_example(ctx, first, last, ESN_NEWEST);
-    loss->schedule_replays(ctx, at < room);
+        ctx->counters->pending_replays = ESN_MIN(ctx->counters->pending_replays + 2, replays);
+    } else if (at < room) {
+        ctx->counters->pending_replays = replays;
+    }
 }
 
 /* A segment too short to have given an example gives one now, unless it would hold two classes. */

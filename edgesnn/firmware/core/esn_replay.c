@@ -1,8 +1,14 @@
-/* Rehearsal: TESS on stored examples and anchors, one class after another in turn. */
+/* Rehearsal: TESS on stored examples and anchors, one class after another in turn.
+ *
+ * For classes, the learning rate falls with the number of replays that is left. Real-valued targets
+ * have to track a drifting sensor, which old examples would hold back. So each new one is replayed
+ * once, and then an older one at a lower rate.
+ */
 #include "esn_core.h"
 
 #define FULL 256
-#define LEAST_JITTER 77 /* of the full amount, before any class has been shown */
+#define LEAST_JITTER 77 /* of the full amount, before any class has been taught */
+#define OLDER_DIVISOR 4 /* of the learning rate */
 #define JITTER_BITS 12
 #define PROGRESS_PERIOD 16 /* replays */
 
@@ -21,7 +27,7 @@ static void sample_noise(esn_context *ctx, int32_t jitter)
 }
 
 static void replay(esn_context *ctx, const int8_t *example, int label, const int32_t *targets,
-                   const esn_replay_choice *choice)
+                   int32_t numerator, int32_t denominator)
 {
     const esn_model *model = ctx->model;
     const int width = model->width, block = model->rule.block, steps = model->rehearsal.steps;
@@ -34,11 +40,12 @@ static void replay(esn_context *ctx, const int8_t *example, int label, const int
         for (int j = 0; j < width; j++)
             ctx->frames[j] = (int8_t)esn_clip(frame[j] + ctx->replay_noise[j], ESN_INT8_LIMIT);
         if (step == model->rehearsal.warm_up)
-            model->head->loss->fill_targets(ctx, label, targets);
+            for (int c = 0; c < model->capacity; c++)
+                ctx->replay_targets[c] = model->targets ? targets[c] : (c == label) * ESN_ONE;
         esn_forward(ctx, ESN_REPLAY);
         esn_accumulate_update(ctx, row, step);
         if (step >= model->rehearsal.warm_up && (row == block - 1 || step == steps - 1))
-            esn_apply_updates(ctx, row + 1, choice->part, choice->whole);
+            esn_apply_updates(ctx, row + 1, numerator, denominator);
     }
 }
 
@@ -47,23 +54,26 @@ static void replay_group(esn_context *ctx, int group, int32_t jitter)
 {
     const esn_model *model = ctx->model;
     const esn_rehearsal *rehearsal = &model->rehearsal;
-    const esn_replay_choice choice = model->head->loss->next_replay(ctx);
-    const int32_t filled = ctx->filled[group];
+    const int32_t filled = ctx->filled[group], pending = (int32_t)ctx->counters->pending_replays;
+    const bool is_newest = model->targets && pending % 2 == 0;
     const int8_t *frames = ctx->examples;
     const int32_t *targets = ctx->example_targets;
     int32_t index = ESN_NEWEST;
-    if (group < model->outputs && !choice.is_newest &&
+    if (group < model->outputs && !is_newest &&
         (!filled || esn_random_below(ctx, FULL) < rehearsal->anchor_share)) {
         frames = rehearsal->anchor_frames, targets = rehearsal->anchor_targets;
         index = group * rehearsal->anchors + esn_random_below(ctx, rehearsal->anchors);
     } else if (!filled) {
         return;
-    } else if (!choice.is_newest) {
+    } else if (!is_newest) {
         index = group * rehearsal->examples + esn_random_below(ctx, filled);
     }
     sample_noise(ctx, filled ? jitter : FULL);
-    replay(ctx, frames + index * esn_example_bytes(model), group,
-           targets ? targets + index * model->targets : NULL, &choice);
+    frames += index * esn_example_bytes(model);
+    if (model->targets)
+        replay(ctx, frames, 0, targets + index * model->targets, 1, is_newest ? 1 : OLDER_DIVISOR);
+    else
+        replay(ctx, frames, group, NULL, pending, rehearsal->replays);
 }
 
 /* Makes up to `most` of the pending replays. */

@@ -114,12 +114,12 @@ static void sgd_step(esn_context *ctx, const esn_synapses *synapses, int used, i
         update_synapses(ctx, synapses, used, fraction, products);
 }
 
-/* W -= part / whole * learning rate * dW, for the block's first `frames`.
+/* W -= that fraction of the learning rate * dW, for the block's first `frames`.
  * A layer has two outer products a frame, and a readout has one. */
-void esn_apply_updates(esn_context *ctx, int frames, int32_t part, int32_t whole)
+void esn_apply_updates(esn_context *ctx, int frames, int32_t numerator, int32_t denominator)
 {
     const int block = ctx->model->rule.block;
-    const int32_t fraction = (int32_t)(((int64_t)part << ESN_FACTOR_BITS) / whole);
+    const int32_t fraction = (int32_t)(((int64_t)numerator << ESN_FACTOR_BITS) / denominator);
     for (int index = 0; index < ctx->model->layers; index++)
         sgd_step(ctx, &ctx->layers[index].synapses, 2 * frames, fraction, 2 * block);
     sgd_step(ctx, &ctx->readout, frames, fraction, block);

@@ -29,6 +29,13 @@ int esn_classes(const esn_context *ctx)
     return (int)ctx->counters->classes;
 }
 
+esn_status esn_check_label(const esn_context *ctx, int label)
+{
+    if (ctx->model->targets)
+        return label > 0 ? ESN_INVALID : ESN_OK;
+    return label < esn_classes(ctx) ? ESN_OK : ESN_NO_SUCH_CLASS;
+}
+
 int esn_groups_with_examples(const esn_context *ctx)
 {
     int count = 0;

@@ -3,7 +3,7 @@
 
 #include "esn_core.h"
 
-#define DRIFT_PERIOD 32 /* frames between reviews */
+#define DRIFT_PERIOD 32 /* frames between updates of the offset */
 
 static bool learns(const esn_context *ctx)
 {
@@ -27,7 +27,7 @@ static int32_t quantize_target(const esn_decoding *units, const float *targets, 
 static void note_label(esn_context *ctx, int label, const float *targets)
 {
     const esn_model *model = ctx->model;
-    if (label < 0 || !learns(ctx) || model->head->loss->check_label(ctx, label))
+    if (label < 0 || !learns(ctx) || esn_check_label(ctx, label))
         return;
     int missing = 0;
     for (int c = 0; c < model->targets; c++)
@@ -106,7 +106,7 @@ void esn_sample(esn_context *ctx, const float *sample, int label, const float *t
     }
     run_frame(ctx, frame_label, tracks && stream->drift_saw_last_frame);
     if (tracks && stream->clock % DRIFT_PERIOD == 0)
-        esn_drift_review(ctx);
+        esn_drift_update_offset(ctx);
 }
 
 void esn_frame(esn_context *ctx, const int8_t *frame, int label, const float *targets)
@@ -159,5 +159,5 @@ void esn_consolidate(esn_context *ctx)
         esn_rehearse(ctx, ctx->model->rehearsal.replays);
     }
     if (follows_drift(ctx))
-        esn_drift_review(ctx);
+        esn_drift_update_offset(ctx);
 }

@@ -6,14 +6,16 @@
  *     m[t]   = B' (f(gain B o[t]) - y[t])
  *     dW[t]  = alpha_pre (m psi(u[t])) q[t]' + alpha_post (m h[t]) x[t]'
  *
- * Each layer needs only its own input x, potentials u and spikes o, and the target y. The readout
- * learns by the delta rule. dW is kept as its factors, until esn_sgd.c applies a block of them.
+ * Each layer needs only its own input x, potentials u and spikes o, and the target y. f is softmax
+ * for classes, and the identity for real-valued targets. The readout learns by the delta rule.
+ * dW is kept as its factors, until esn_sgd.c applies a block of them.
  */
 #include "esn_core.h"
 
 #define PSI_BITS 10
 #define POST_BITS 12
 #define PSI_HEIGHT 19661 /* 0.3, as a factor from a value to PSI_BITS */
+#define LOG2_E 369       /* with ESN_VALUE_BITS */
 
 /* psi(u) */
 static inline int32_t surrogate_gradient(int32_t u, int32_t v_th)
@@ -28,6 +30,27 @@ static inline int16_t trace(int32_t last, int32_t lambda, int32_t input)
     return (int16_t)esn_integrate(last, lambda, input, ESN_PRE_LIMIT);
 }
 
+/* exp(-x). A parabola gives 2^-part within 0.3%, and a shift gives the rest. */
+static int32_t negative_exp(int32_t x)
+{
+    const int32_t halvings = (x * LOG2_E) >> ESN_VALUE_BITS, part = halvings & (ESN_ONE - 1);
+    const int32_t whole = ESN_MIN(halvings >> ESN_VALUE_BITS, 15);
+    return (16384 - ((part * (10976 - ((part * 2784) >> 8))) >> 8)) >> whole;
+}
+
+static const int32_t *softmax(esn_context *ctx, const int32_t *scores)
+{
+    const int count = esn_classes(ctx);
+    int32_t *shares = ctx->sums, best = scores[0], total = 0;
+    for (int c = 1; c < count; c++)
+        best = ESN_MAX(best, scores[c]);
+    for (int c = 0; c < count; c++)
+        total += shares[c] = negative_exp(best - scores[c]);
+    for (int c = 0; c < count; c++)
+        shares[c] = ((shares[c] << ESN_VALUE_BITS) + (total >> 1)) / total;
+    return shares;
+}
+
 /* f(scores) - y[t] for each output in use, in ctx->events. `scores` may be ctx->sums. */
 static const int16_t *errors_of(esn_context *ctx, const esn_synapses *synapses,
                                 const int32_t *scores, int age)
@@ -35,7 +58,7 @@ static const int16_t *errors_of(esn_context *ctx, const esn_synapses *synapses,
     const esn_model *model = ctx->model;
     const int count = esn_classes(ctx);
     esn_smooth(scores, synapses->mean_scores, count, age, model->rule.smoothing);
-    const int32_t *f = model->head->loss->activation(ctx, synapses->mean_scores);
+    const int32_t *f = model->targets ? synapses->mean_scores : softmax(ctx, synapses->mean_scores);
     const int32_t *y = ctx->replay_targets;
     int16_t *errors = (int16_t *)ctx->events;
     for (int c = 0; c < count; c++) {

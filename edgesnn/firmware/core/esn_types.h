@@ -4,7 +4,19 @@
 
 #include "edgesnn.h"
 
-typedef struct esn_head esn_head;
+typedef int64_t esn_total(const esn_context *ctx, int output);
+
+/* A head is what the model is for. It turns scores into decisions. */
+typedef struct {
+    uint8_t wire_code;
+    bool follows_drift;
+    void (*accumulate_evidence)(esn_context *ctx); /* adds ctx->scores to ctx->evidence */
+    /* Decides on the mean scores, which are total(output) / divisor. */
+    void (*decide)(esn_context *ctx, esn_total *total, float divisor, esn_decision *decision);
+    void (*pack_decision)(const esn_decision *decision, uint8_t *out, size_t size); /* to send */
+} esn_head;
+
+extern const esn_head esn_classify, esn_regress;
 
 /* A learning rate, and the shifts from an update's sums to weights and to biases. 0 is frozen. */
 typedef struct {

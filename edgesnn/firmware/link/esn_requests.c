@@ -104,14 +104,13 @@ static uint32_t target_bytes(const esn_model *model, int label)
 static int check_runs(esn_link *link, const uint8_t *runs, uint32_t size, uint32_t sample_bytes)
 {
     const esn_context *ctx = link->storage->ctx;
-    const esn_loss *loss = ctx->model->head->loss;
     int refusal = DONE;
     for (uint32_t at = 0; at < size;) {
         if (size - at < RUN_HEAD_BYTES)
             return MALFORMED;
         const uint32_t count = get_u16(runs + at);
         const int label = (int16_t)get_u16(runs + at + 2);
-        const esn_status status = label < 0 ? ESN_OK : loss->check_label(ctx, label);
+        const esn_status status = esn_check_label(ctx, label);
         at += RUN_HEAD_BYTES + target_bytes(ctx->model, label) + count * sample_bytes;
         if (!count || at > size || label < ESN_INFER_ONLY || status == ESN_INVALID)
             return MALFORMED;

@@ -40,7 +40,8 @@ def _compile(engine: weakref.ref[Engine], command: list[str], stop: threading.Ev
     if stop.wait(_DELAY_S):
         return
     with _one_compiler:
-        if cache.is_writable() and not stop.is_set():
+        has_python = sys.executable and not hasattr(sys, "frozen")  # or the app would start again
+        if has_python and cache.is_writable() and not stop.is_set():
             _run_until(stop, command)
     if not stop.is_set() and (waiting := engine()) and not waiting.try_numba(may_compile=False):
         _log.warning(f"Nothing could be compiled into {cache.folder()}, so NumPy goes on.")

@@ -11,6 +11,7 @@ A kernel that is given to `Engine.bind`, and each record that it takes, declares
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -40,19 +41,20 @@ def elementwise(function: Function) -> Function:
 
     Without `out`, it writes to the last input.
     """
-    inputs = function.__code__.co_argcount
+    inputs = len(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def on_arrays(*arguments: Any) -> None:
         arguments[-1][...] = function(*arguments[:inputs])
 
-    ELEMENTWISE[on_arrays] = inlined(function)
+    ELEMENTWISE[on_arrays] = function if function in BY_FORMAT else inlined(function)
     return on_arrays
 
 
 def by_format(for_floats: Function, for_integers: Function) -> Function:
     """One function that calls either, by the number type of its first argument."""
 
+    @functools.wraps(for_floats)
     def either(first: Any, *others: Any) -> Any:
         return (for_floats if first.dtype.kind == "f" else for_integers)(first, *others)
 

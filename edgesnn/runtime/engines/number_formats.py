@@ -50,15 +50,11 @@ class NumberFormat(ABC):
         """NaN is no target."""
 
     @abstractmethod
-    def decode_targets(self, x: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
     def encode_learning_rate(self, rate: float, part: Layer | Readout) -> tuple[Value, int, int]:
         """A factor, and the shifts from an update's sums to weights and to biases."""
 
-    @abstractmethod
-    def mean(self, x: np.ndarray) -> np.ndarray:
-        """Over the last axis."""
+    def decode_targets(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x == self.encode_targets(np.nan), np.float32("nan"), self.decode(x))
 
     def encode_value(self, x: ArrayLike) -> Value:
         return self.encode(x, VALUE_BITS, np.int16, VALUE_LIMIT)
@@ -93,14 +89,8 @@ class Float32(NumberFormat):
     def encode_targets(self, x: ArrayLike) -> Value:
         return self.encode_value(x)
 
-    def decode_targets(self, x: np.ndarray) -> np.ndarray:
-        return self.decode(x)
-
     def encode_learning_rate(self, rate: float, part: Layer | Readout) -> tuple[Value, int, int]:
         return np.float32(rate), 0, 0
-
-    def mean(self, x: np.ndarray) -> np.ndarray:
-        return x.mean(-1)
 
 
 class Int8(NumberFormat):
@@ -119,9 +109,6 @@ class Int8(NumberFormat):
         values = self.encode_value(np.nan_to_num(x))
         return np.where(np.isnan(x), NO_TARGET, values).astype(np.int32)[()]
 
-    def decode_targets(self, x: np.ndarray) -> np.ndarray:
-        return np.where(x == NO_TARGET, np.float32("nan"), self.decode(x))
-
     def encode_learning_rate(self, rate: float, part: Layer | Readout) -> tuple[Value, int, int]:
         assert part.weight_bits is not None
         # The shift is chosen so that a factor near 1 suits postsynaptic factors with POST_BITS.
@@ -132,9 +119,6 @@ class Int8(NumberFormat):
         shift = min(max(-math.frexp(in_weights)[1], to_bias + 1), _LARGEST_UPDATE_SHIFT)
         factor = self.encode_constant(in_weights, shift + FACTOR_BITS + missing_bits)
         return factor, shift, shift - to_bias
-
-    def mean(self, x: np.ndarray) -> np.ndarray:
-        return x.sum(-1, np.int64) // x.shape[-1]
 
 
 FORMATS = {"float32": Float32(), "int8": Int8()}

@@ -58,13 +58,6 @@ def try_scatter(x: np.ndarray, synapses: Synapses, convolution: Convolution) -> 
     return False  # with whole arrays it never is
 
 
-def try_lookup(
-    x: np.ndarray, synapses: Synapses, convolution: Convolution, out: np.ndarray
-) -> bool:
-    """Does the work of `linear` with lookup tables, if that is faster."""
-    return False  # with whole arrays it never is
-
-
 def unfold(
     x: np.ndarray, padding: np.ndarray, convolution: Convolution, first: int, out: np.ndarray
 ) -> None:
@@ -77,8 +70,8 @@ def unfold(
     used = slice(frames[0], frames[-1] + 1)
     by_site = np.hstack([padding[used, :channels], x[used, : convolution.input_sites * channels]])
     starts = (frames - frames[0]) * (1 + convolution.input_sites) + 1  # so -1 is the padding
-    seen = by_site.reshape(-1, channels).take(windows.take(sites, 0) + starts[:, None], 0)
-    out[:, : windows.shape[1] * channels] = seen.reshape(len(out), -1)
+    patches = by_site.reshape(-1, channels).take(windows.take(sites, 0) + starts[:, None], 0)
+    out[:, : windows.shape[1] * channels] = patches.reshape(len(out), -1)
     if padding.shape[1] > channels:
         out[:, -1] = padding[frames, channels]
 
@@ -150,14 +143,6 @@ def add_outer_products(
 @functools.cache
 def _positions(rows: int, columns: int) -> np.ndarray:
     return np.arange(rows * columns, dtype=np.int64).reshape(rows, columns)
-
-
-def stretch(
-    example: np.ndarray, first: int, steps: int, noise: np.ndarray, out: np.ndarray
-) -> None:
-    """The inputs from step `first` on, of an example that is stretched to `steps` frames."""
-    rows = example[np.arange(first, first + len(out)) * len(example) // steps]
-    out[...] = BY_KIND[out.dtype.kind].dequantize(noise, rows)
 
 
 def accumulate_evidence(

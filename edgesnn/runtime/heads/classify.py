@@ -26,8 +26,8 @@ from edgesnn.runtime.network.forward import ScoreArray, TaughtArray
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
 
-class Calibration(NamedTuple):
-    """Platt scaling of a margin, before any class has been taught and after all have been."""
+class PlattScaling(NamedTuple):
+    """The line from a margin to a logit, before any class is taught and after all are."""
 
     frozen_slope: float
     frozen_intercept: float
@@ -42,11 +42,11 @@ class Evidence(NamedTuple):
     decay: Constant
     bound: Constant
     unit: float  # of a score, in nats
-    calibration: Calibration
+    platt: PlattScaling
 
 
 @elementwise
-def platt_scale(margin: Value, taught: Value, classes: int, line: Calibration) -> Value:
+def platt_scale(margin: Value, taught: Value, classes: int, line: PlattScaling) -> Value:
     frozen = line.frozen_slope * margin + line.frozen_intercept
     adapted = line.adapted_slope * margin + line.adapted_intercept
     logit = frozen + (adapted - frozen) * (np.float32(taught) / np.float32(classes))
@@ -65,7 +65,7 @@ def classify_frames(
 ) -> None:
     p.accumulate_evidence(scores, evidence.totals[:classes], evidence.decay, evidence.bound)
     p.top_two(scores, classes, evidence.unit, labels, margins)
-    platt_scale(margins, taught, classes, evidence.calibration, confidences)
+    platt_scale(margins, taught, classes, evidence.platt, confidences)
 
 
 class EvidenceDecoder:
@@ -91,10 +91,10 @@ class Classify(Head):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         require(not model.network.direct, "classes need no direct path")
-        has_rival = len(model.outputs.names) > 1
-        require(has_rival or not model.continuous, "a model with a latency has two classes or more")
+        has_two = len(model.outputs.names) > 1
+        require(has_two or not model.continuous, "a model with a latency has two classes or more")
         decoding = model.decoding
-        self._calibration = Calibration(*decoding.frozen_confidence, *decoding.adapted_confidence)
+        self._platt = PlattScaling(*decoding.frozen_confidence, *decoding.adapted_confidence)
         self._unit = float(self.format.decode(np.array(1)))
 
     def decide(
@@ -102,13 +102,13 @@ class Classify(Head):
     ) -> Decisions:
         labels, confidences, margins = _empty(len(samples))
         p.top_two(sums, len(names), self._unit / frames, labels, margins)
-        platt_scale(margins, taught, len(names), self._calibration, confidences)
+        platt_scale(margins, taught, len(names), self._platt, confidences)
         return Decisions(samples, names, labels, confidences, margins)
 
     def frame_decoder(self, arena: Arena, engine: Engine) -> EvidenceDecoder:
         decay = self.format.encode_factor(self.model.decoding.decay)
         bound = self.format.encode_constant(self.model.decoding.bound, VALUE_BITS)
-        evidence = Evidence(arena["evidence"], decay, bound, self._unit, self._calibration)
+        evidence = Evidence(arena["evidence"], decay, bound, self._unit, self._platt)
         return EvidenceDecoder(evidence, engine)
 
     def merged_decoding(self, arena: Arena, outputs: int) -> Decoding:

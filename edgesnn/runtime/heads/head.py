@@ -13,7 +13,7 @@ from edgesnn.model.checks import require
 from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.engines.number_formats import FORMATS, NumberFormat
 from edgesnn.runtime.heads.decisions import Decisions
-from edgesnn.runtime.heads.decoders import Decoder, PictureDecoder, RecordingDecoder
+from edgesnn.runtime.heads.decoders import Decoder, Names, PictureDecoder, RecordingDecoder
 from edgesnn.runtime.learning.losses import Loss
 from edgesnn.runtime.memory.arena import Arena
 from edgesnn.runtime.memory.buffers import Buffer
@@ -32,7 +32,7 @@ class Metrics(Protocol):
 
 
 class Head(ABC):
-    """Turns a network's scores into decisions, and says how those are written and judged."""
+    """Turns a network's scores into decisions, and says how those are written and measured."""
 
     loss_type: ClassVar[type[Loss]]
     follows_drift: ClassVar[bool] = False  # which needs a class in each decision
@@ -46,12 +46,7 @@ class Head(ABC):
 
     @abstractmethod
     def decide(
-        self,
-        samples: np.ndarray,
-        sums: np.ndarray,
-        frames: int,
-        taught: np.ndarray,
-        names: tuple[str, ...],
+        self, samples: np.ndarray, sums: np.ndarray, frames: int, taught: np.ndarray, names: Names
     ) -> Decisions:
         """A decision for each row of `sums`, [n, outputs], each the sum of `frames` scores."""
 

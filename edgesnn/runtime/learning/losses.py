@@ -26,12 +26,15 @@ class Loss(ABC):
     def as_labels(self, y: np.ndarray, count: int, names: Sequence[str]) -> np.ndarray:
         """A caller's labels for `count` samples, checked and in the form that is learned from."""
 
-    @abstractmethod
-    def group_names(self, names: Sequence[str]) -> Sequence[str]: ...
+    def group_names(self, names: Sequence[str]) -> Sequence[str]:
+        return ("all",) if self.targets else names
 
-    @abstractmethod
     def require_classes(self, purpose: str) -> None:
-        """Refuses `purpose` unless the labels are classes."""
+        if self.targets:
+            raise EdgeSNNError(
+                f"{purpose} needs classes, but this model is a regression. `edgesnn adapt` "
+                "teaches it."
+            )
 
 
 class CrossEntropy(Loss):
@@ -57,12 +60,6 @@ class CrossEntropy(Loss):
             )
         return np.full(count, y, np.int32)
 
-    def group_names(self, names: Sequence[str]) -> Sequence[str]:
-        return names
-
-    def require_classes(self, purpose: str) -> None:
-        pass
-
 
 class SquaredError(Loss):
     """A label is a row of targets, with NaN for none. All examples are in one group."""
@@ -86,11 +83,3 @@ class SquaredError(Loss):
                 (y - self.outputs.mean) / self.outputs.spread, np.float32
             )
         return np.where(np.isfinite(standard), standard, np.float32("nan"))
-
-    def group_names(self, names: Sequence[str]) -> Sequence[str]:
-        return ("all",)
-
-    def require_classes(self, purpose: str) -> None:
-        raise EdgeSNNError(
-            f"{purpose} needs classes, but this model is a regression. `edgesnn adapt` teaches it."
-        )

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from edgesnn.runtime.engines import arithmetic as a
 from edgesnn.runtime.engines import primitives as p
-from edgesnn.runtime.engines.jit import Value, elementwise, kernel
+from edgesnn.runtime.engines.jit import elementwise, kernel
 from edgesnn.runtime.learning.replay_buffer import NEWEST, ReplayBuffer
 from edgesnn.runtime.learning.rng import random_below
 from edgesnn.runtime.learning.tess import Tess, accumulate_update, apply_updates, reset_traces
@@ -18,6 +18,7 @@ from edgesnn.runtime.network.records import REPLAY, Network
 _FULL = 256  # shares are in 256ths
 _LEAST_JITTER = 77  # before any class has been taught
 _OLDER_DIVISOR = 4  # of the learning rate, for a real-valued example that is not the newest
+_dequantize, _scale_noise = elementwise(a.dequantize), elementwise(a.scale_noise)
 
 
 class ReplaySettings(NamedTuple):
@@ -85,7 +86,9 @@ def rehearse(
             else:
                 p.copy((targets.anchors if use_anchor else targets.examples)[group, slot], y)
             p.copy(tess.no_target, y[: max(settings.warm_up - first, 0)])
-            p.stretch(examples[slot], first, settings.steps, settings.noise, network.inputs[:count])
+            for t in range(count):  # the example's rows are stretched over the steps
+                row = (first + t) * examples.shape[1] // settings.steps
+                _dequantize(settings.noise, examples[slot, row], network.inputs[t])
             forward(network, REPLAY, scores)
             accumulate_update(tess, scores, y, 0, first)
             if first + count > settings.warm_up:
@@ -99,8 +102,3 @@ def _sample_noise(settings: ReplaySettings, strength: int, counters: ndarray) ->
     sign = 2 * random_below(counters, 2) - 1
     noise = settings.noise_table[start : start + width]
     _scale_noise(settings.jitter, noise, sign * strength, settings.noise)
-
-
-@elementwise
-def _scale_noise(jitter: Value, noise: Value, strength: int) -> Value:
-    return a.scale_noise(jitter, noise, strength)

@@ -32,7 +32,7 @@ class Rule:
         """For each part of the network that learns. `learn` is "all" or "readout"."""
         own, network = model.learning, model.network
         if self.step_sizes not in own.step_sizes:
-            raise EdgeSNNError(f"This model has no step sizes for the {self.step_sizes} rule.")
+            raise EdgeSNNError(f"This model has no learning rates for the {self.step_sizes} rule.")
         rates = dict(zip(network.parts, own.step_sizes[self.step_sizes], strict=True))
         if learn == "all" and len(set(own.frozen_layers)) < len(network.layers):
             return rates

@@ -201,20 +201,10 @@ def reset_traces(tess: Tess) -> None:
 
 
 @elementwise
-def centre(x: Value, mean: Value) -> Value:
-    return a.centre(x, mean)
-
-
-@elementwise
-def subtract_target(y: Value, limit: Value, output: Value) -> Value:
-    return a.error(output, y, limit)
-
-
-@elementwise
 def modulate(alpha: Value, m: Value, factor: Value) -> Value:
     return a.multiply(factor, a.widen(m) * alpha)
 
 
-@elementwise
-def scale_by_learning_rate(rate: Value, rows: int, post: Value) -> Value:
-    return a.scale_by_learning_rate(post, rate, rows)
+centre = elementwise(a.centre)
+subtract_target = elementwise(a.subtract_target)
+scale_by_learning_rate = elementwise(a.scale_by_learning_rate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import io
 import pickle
 from dataclasses import replace
@@ -22,7 +23,7 @@ class Arena:
     def __init__(self, model: Model, plan: Plan) -> None:
         require(plan.nbytes <= MAX_ARENA_BYTES, "its buffers fit in 2 GiB")
         self.model, self.plan, self.format = model, plan, FORMATS[model.precision]
-        self.bytes = _aligned_zeros(plan.nbytes, plan.alignment)
+        self.bytes = _aligned(plan.nbytes, plan.alignment)
         self.views: dict[str, np.ndarray] = {}
         start = 0
         for buffer in plan.buffers:
@@ -69,9 +70,10 @@ class Arena:
         self["counters"]["outputs"] = len(self.model.outputs.names)
 
     def add_output(self, index: int) -> None:
-        """A new class starts as the average of those before it, so it never wins."""
+        """A new class starts as the average of those before it, so it loses until it is taught."""
         for view in self.weights("readout"):
-            view[..., index] = self.format.mean(view[..., :index])
+            mean = view[..., :index].mean(-1)
+            view[..., index] = mean if view.dtype.kind == "f" else np.floor(mean)
 
     def network(self, outputs: int) -> Network:
         """A copy of the network as it is now, with the first `outputs` outputs."""
@@ -87,39 +89,27 @@ class Arena:
         return Network.from_parts(parts)
 
 
-class _ViewPickler(pickle.Pickler):
-    memory: np.ndarray
+def dump_with_views(arena: Arena, holder: object) -> bytes:
+    """Pickles `holder`. In a plain copy, each view of the arena would get its own memory."""
+    memory = arena.bytes
 
-    def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
-        if isinstance(value, np.ndarray) and np.may_share_memory(value, self.memory):
-            offset = value.ctypes.data - self.memory.ctypes.data
-            return value.shape, value.dtype, offset, value.strides
-        return None
+    def reduce(array: np.ndarray) -> Any:
+        if array is memory:
+            return _aligned, (len(memory), arena.plan.alignment, memory.copy())
+        if np.may_share_memory(array, memory):
+            offset = array.ctypes.data - memory.ctypes.data
+            return np.ndarray, (array.shape, array.dtype, memory, offset, array.strides)
+        return array.__reduce__()
 
-
-class _ViewUnpickler(pickle.Unpickler):
-    memory: np.ndarray
-
-    def persistent_load(self, view: tuple[Any, ...]) -> np.ndarray:
-        shape, dtype, offset, strides = view
-        return np.ndarray(shape, dtype, self.memory, offset, strides)
-
-
-def dump_with_views(arena: Arena, holder: object) -> tuple[bytes, bytes, int]:
-    """For copying `holder`. In a plain copy, each view of the arena would get its own memory."""
-    pickler = _ViewPickler(file := io.BytesIO())
-    pickler.memory = arena.bytes
+    pickler = pickle.Pickler(file := io.BytesIO())
+    pickler.dispatch_table = copyreg.dispatch_table | {np.ndarray: reduce}
     pickler.dump(holder)
-    return file.getvalue(), arena.bytes.tobytes(), arena.plan.alignment
+    return file.getvalue()
 
 
-def load_with_views(holder: bytes, content: bytes, alignment: int) -> Any:
-    unpickler = _ViewUnpickler(io.BytesIO(holder))
-    unpickler.memory = _aligned_zeros(len(content), alignment)
-    unpickler.memory[:] = np.frombuffer(content, np.uint8)
-    return unpickler.load()
-
-
-def _aligned_zeros(size: int, alignment: int) -> np.ndarray:
+def _aligned(size: int, alignment: int, content: np.ndarray | None = None) -> np.ndarray:
     memory = np.zeros(size + alignment, np.uint8)
-    return memory[-memory.ctypes.data % alignment :][:size]
+    memory = memory[-memory.ctypes.data % alignment :][:size]
+    if content is not None:
+        memory[:] = content
+    return memory

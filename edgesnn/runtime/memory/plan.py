@@ -36,7 +36,7 @@ def plan(model: Model, precision: str | None = None, block: int | None = None) -
 def _synapses(
     model: Model, form: NumberFormat, name: str, part: Layer | Readout, block: int
 ) -> Iterator[Buffer]:
-    """A block's update waits as outer products, two a frame for TESS, never as a weight matrix.
+    """A block's update is kept as outer products, two a frame for TESS, never as a weight matrix.
 
     A `block` of 0 stands for a frozen layer.
     """

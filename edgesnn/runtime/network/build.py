@@ -71,8 +71,13 @@ def as_rows(scratch: np.ndarray, width: int, rows: int | None = None) -> np.ndar
 
 
 def _synapses(arena: Arena, name: str) -> Synapses:
-    weights, bias = arena.weights(name)
-    return Synapses(matrix(arena, weights), bias, weight_shift(arena.model.network.parts[name]))
+    values, bias = arena.weights(name)
+    weights, part = matrix(arena, values), arena.model.network.parts[name]
+    if part in uses_tables(arena.model.network):
+        scratch = (arena[f"tables.{field}"] for field in ("sums", "patterns", "totals"))
+        tables = LookupTables(arena.format.input_one, *scratch)
+        weights = weights._replace(sums=weights.sums[: len(tables.totals)], tables=tables)
+    return Synapses(weights, bias, weight_shift(part))
 
 
 def _next_layer(arena: Arena, before: list[Layer]) -> Layer:
@@ -116,28 +121,24 @@ def _next_layer(arena: Arena, before: list[Layer]) -> Layer:
 
 def _convolution(arena: Arena, name: str, layer: model.Layer) -> Convolution:
     shape, frames = layer.geometry, arena["frames"]
-    seen = windows(shape.input_grid, shape.kernel, shape.stride, shape.padding)
+    covered = windows(shape.input_grid, shape.kernel, shape.stride, shape.padding)
     input_sites = layer.inputs // layer.input_channels
-    tables = (arena[f"tables.{field}"] for field in ("sums", "patterns", "totals"))
     return Convolution(
-        windows=seen,
+        windows=covered,
         input_sites=input_sites,
         input_channels=layer.input_channels,
         padding=np.zeros((len(frames), layer.input_channels), frames.dtype),
         patches=as_rows(arena["patches"], layer.fan_in, patches_at_once(layer, len(frames))),
         potentials=arena[f"{name}.potentials"].reshape(-1, layer.channels),
-        scatter=_scatter(seen, input_sites) if is_narrow(layer) else None,
-        tables=LookupTables(arena.format.input_one, *tables)
-        if layer in uses_tables(arena.model.network)
-        else None,
+        scatter=_scatter(covered, input_sites) if is_narrow(layer) else None,
     )
 
 
-def _scatter(seen: np.ndarray, input_sites: int) -> Scatter:
-    """The inverse of `seen`, [sites, taps]."""
-    sites, taps = np.nonzero(seen != PADDING)
-    by_tap = np.full((input_sites, seen.shape[1]), len(seen))
-    by_tap[seen[sites, taps], taps] = sites
-    used_taps = np.argsort(by_tap, 1)[:, : (by_tap < len(seen)).sum(1).max()]
+def _scatter(covered: np.ndarray, input_sites: int) -> Scatter:
+    """The inverse of `covered`, [sites, taps]."""
+    sites, taps = np.nonzero(covered != PADDING)
+    by_tap = np.full((input_sites, covered.shape[1]), len(covered))
+    by_tap[covered[sites, taps], taps] = sites
+    used_taps = np.argsort(by_tap, 1)[:, : (by_tap < len(covered)).sum(1).max()]
     receivers = np.stack([used_taps, np.take_along_axis(by_tap, used_taps, 1)], -1)
     return Scatter(receivers.astype(np.int32, "C"))

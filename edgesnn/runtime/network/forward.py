@@ -15,6 +15,7 @@ FrameArray = Annotated[ndarray, "const float32[time, width]"]
 ScoreArray = Annotated[ndarray, "total[time, capacity]"]
 # How many classes had been taught before each frame. A decision's confidence depends on it.
 TaughtArray = Annotated[ndarray, "int32[time]"]
+_quantize = elementwise(a.quantize)
 
 
 @kernel
@@ -47,8 +48,7 @@ def convolve(x: ndarray, synapses: Synapses, convolution: Convolution) -> None:
         patches = convolution.patches[: sites - first]
         u = convolution.potentials[first : first + len(patches)]
         p.unfold(x, convolution.padding, convolution, first, patches)
-        if not p.try_lookup(patches, synapses, convolution, u):
-            p.linear(patches, synapses, False, u)
+        p.linear(patches, synapses, False, u)
 
 
 @kernel
@@ -71,11 +71,6 @@ def infer(network: Network, frames: FrameArray, scores: ScoreArray, taught: Taug
 @elementwise
 def quantize_input(frame: Value, offset: Value, one: Value) -> Value:
     return a.quantize_input(one, frame - offset)
-
-
-@elementwise
-def _quantize(x: Value) -> Value:
-    return a.quantize(x)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The network as the kernels see it: views into the arena, and constants.
 
 `edgesnn.model.Layer` has the equations. A batch is the frames that go through a layer at once.
+A site is one place on a convolution's grid, and a tap is one place in its window.
 """
 
 from __future__ import annotations
@@ -14,12 +15,22 @@ from edgesnn.runtime.engines.jit import Constant
 LIVE, REPLAY = 0, 1  # neurons keep one state for the stream, and another for replays
 
 
+class LookupTables(NamedTuple):
+    """For a wide convolution of spikes: scratch for `compiled/tables.py`."""
+
+    spike: Constant
+    sums: Annotated[ndarray, "total[entries, tile]"]
+    patterns: Annotated[ndarray, "uint32[tiles, some]"]  # a bit for each spike
+    totals: Annotated[ndarray, "total[some, tile]"]
+
+
 class Matrix(NamedTuple):
     """With scratch for multiplying by it."""
 
     values: Annotated[ndarray, "weight[rows, width]"]
     events: Annotated[ndarray, "uint16[rows]"]  # the rows whose input is not zero
     sums: Annotated[ndarray, "total[some, width]"]
+    tables: LookupTables | None = None
 
 
 class Synapses(NamedTuple):
@@ -34,21 +45,12 @@ class SynapticCurrent(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """For a narrow convolution: each tap that sees an input site, and the site that it is of.
+    """For a narrow convolution: for each input site, the (tap, site) pairs that see it.
 
     A short list is filled up with a site past the last.
     """
 
     receivers: Annotated[ndarray, "int32[input_sites, most, 2]"]
-
-
-class LookupTables(NamedTuple):
-    """For a wide convolution of spikes: scratch for `compiled/tables.py`."""
-
-    spike: Constant
-    sums: Annotated[ndarray, "total[entries, tile]"]
-    patterns: Annotated[ndarray, "uint32[tiles, some]"]  # a bit for each spike
-    totals: Annotated[ndarray, "total[some, tile]"]
 
 
 class Convolution(NamedTuple):
@@ -59,7 +61,6 @@ class Convolution(NamedTuple):
     patches: Annotated[ndarray, "spike[some, fan_in]"]  # scratch: what each site sees
     potentials: Annotated[ndarray, "value[batch * sites, channels]"]  # the layer's, by site
     scatter: Scatter | None
-    tables: LookupTables | None
 
 
 class Pooling(NamedTuple):

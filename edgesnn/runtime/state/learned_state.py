@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model.checks import MAX_ARENA_BYTES, require_version
+from edgesnn.model.checks import MAX_ARENA_BYTES, PARSING_ERRORS, require_version
 from edgesnn.runtime.memory.arena import Arena
 
 MAGIC, VERSION = b"edgesnnS", 1
 _PREFIX = struct.Struct("<8sII")  # magic, version, the header's length
 _CRC = struct.Struct("<I")
 _COUNTER_LIMITS = {"pending_replays": 2**31, "replayed": 2**62, "random": 2**32}
-_STORED_NAMES = {"seen": "offered", "pending_replays": "due"}
+_STORED_NAMES = {"seen": "offered", "pending_replays": "due"}  # as format version 1 has them
 _OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 
 
@@ -110,14 +110,7 @@ def read_state(path: Path) -> State:
     require_version(path, "state", version, VERSION)
     try:
         return _parse(body[_PREFIX.size :], header_length)
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except PARSING_ERRORS as error:
         raise damaged(path, error) from error
 
 
@@ -125,19 +118,15 @@ def _parse(body: memoryview, start: int) -> State:
     header = json.loads(bytes(body[:start]))
     tensors = {}
     for stored, dtype, shape in header["tensors"]:
+        if dtype not in ("|i1", "<i2", "<i4", "<f4"):
+            raise ValueError(f"{dtype!r} is not a number type of a state")
         name = _OWN_NAMES.get(stored, stored)
-        tensors[name] = np.ndarray(shape, _plain(dtype), body, start)
+        tensors[name] = np.ndarray(shape, dtype, body, start)
         start += tensors[name].nbytes
     counters = {
         _OWN_NAMES.get(name, name): int(value) for name, value in header["counters"].items()
     }
     return State(str(header["bundle"]), tuple(map(str, header["names"])), counters, tensors)
-
-
-def _plain(name: str) -> np.dtype:
-    if name not in ("|i1", "<i2", "<i4", "<f4"):
-        raise ValueError(f"{name!r} is not a number type of a state")
-    return np.dtype(name)
 
 
 def damaged(path: Path, cause: object) -> EdgeSNNError:

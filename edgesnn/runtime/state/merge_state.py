@@ -16,12 +16,12 @@ def merge_state(arena: Arena, head: Head, names: tuple[str, ...]) -> Model:
     """A model that starts where this arena is now."""
     model = arena.model
     while len(names) > len(model.outputs.names) and not arena["seen"][len(names) - 1]:
-        names = names[:-1]  # added, but never shown
+        names = names[:-1]  # added, but never taught
     for index in range(len(model.outputs.names), len(names)):
         if not arena["filled"][index]:
             raise EdgeSNNError(
                 f"The added class {names[index]!r} has no stored example, so a bundle could "
-                "not keep it. Show it to `edgesnn adapt` with the default rule."
+                "not keep it. Teach it with `edgesnn adapt` and the default rule."
             )
     return replace(
         model,

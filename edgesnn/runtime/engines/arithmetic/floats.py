@@ -113,7 +113,7 @@ def divide(part: Value, total: Value) -> Value:
     return part / total
 
 
-def error(output: Value, target: Value, limit: Value) -> Value:
+def subtract_target(target: Value, limit: Value, output: Value) -> Value:
     """Within ±`limit`, and zero for a missing target: fmax and fmin pass over NaN."""
     difference = np.minimum(np.maximum(output - target, -limit), limit)
     return np.fmax(difference, _ZERO) + np.fmin(difference, _ZERO)
@@ -124,7 +124,7 @@ def multiply(surrogate: Value, signal: Value) -> Value:
     return surrogate * signal
 
 
-def scale_by_learning_rate(post: Value, rate: Value, rows: int) -> Value:
+def scale_by_learning_rate(rate: Value, rows: int, post: Value) -> Value:
     """A postsynaptic factor times minus the learning rate, for a sum of `rows` products."""
     return post * -rate
 

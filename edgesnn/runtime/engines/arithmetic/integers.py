@@ -126,7 +126,7 @@ def divide(part: Value, total: Value) -> Value:
     return ((np.int64(part) << VALUE_BITS) + (total >> 1)) // total
 
 
-def error(output: Value, target: Value, limit: Value) -> Value:
+def subtract_target(target: Value, limit: Value, output: Value) -> Value:
     return _clip(np.int64(output) - target, np.int64(limit)) * (target != NO_TARGET)
 
 
@@ -135,7 +135,7 @@ def multiply(surrogate: Value, signal: Value) -> Value:
     return _clip(_round_off(product, SURROGATE_BITS + VALUE_BITS - POST_BITS), VALUE_LIMIT)
 
 
-def scale_by_learning_rate(post: Value, rate: Value, rows: int) -> Value:
+def scale_by_learning_rate(rate: Value, rows: int, post: Value) -> Value:
     """The limit keeps the sum of the products below 2 ** 30."""
     return _clip(-scale(post, rate), min(VALUE_LIMIT, 2**18 // rows))
 

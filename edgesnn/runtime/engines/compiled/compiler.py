@@ -128,7 +128,7 @@ def _elementwise_loop(function: Function, *kinds: Any) -> Function:
     names = [f"x{number}" for number in range(len(kinds))]
     indices = (("", "[j]", "[t, j]")[getattr(kind, "ndim", 0)] for kind in kinds)
     items = list(map(str.__add__, names, indices))
-    inputs, out = items[: function.__code__.co_argcount], items[-1]
+    inputs, out = items[: len(inspect.signature(function).parameters)], items[-1]
     source = (
         f"def loop({', '.join(names)}):\n"
         f"    for t in range({f'len({names[-1]})' if kinds[-1].ndim == 2 else 1}):\n"

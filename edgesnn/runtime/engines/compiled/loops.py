@@ -24,9 +24,11 @@ def _add_bias(sums: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarra
 
 
 def linear(x: np.ndarray, synapses: Synapses, adding: bool, out: np.ndarray) -> None:
-    sums = synapses.weights.sums
+    weights, sums = synapses.weights, synapses.weights.sums
     for first in range(0, len(x), len(sums)):
-        multiply(x[first : first + len(sums)], synapses.weights)
+        rows = x[first : first + len(sums)]
+        if weights.tables is None or not try_multiply(rows, weights, weights.tables):
+            multiply(rows, weights)
         _add_bias(sums, synapses, adding, out[first : first + len(sums)])
 
 
@@ -69,19 +71,6 @@ def try_scatter(x: np.ndarray, synapses: Synapses, convolution: Convolution) -> 
     for t in range(len(x)):
         scatter(x[t], convolution.scatter, convolution.input_channels, synapses.weights, sums)
         _add_bias(sums, synapses, False, convolution.potentials[t * sites : (t + 1) * sites])
-    return True
-
-
-def try_lookup(
-    x: np.ndarray, synapses: Synapses, convolution: Convolution, out: np.ndarray
-) -> bool:
-    if convolution.tables is None:
-        return False
-    sums, most = synapses.weights.sums, len(convolution.tables.totals)
-    for first in range(0, len(x), most):
-        if not try_multiply(x[first : first + most], synapses.weights, convolution.tables):
-            multiply(x[first : first + most], synapses.weights)
-        _add_bias(sums, synapses, False, out[first : first + most])
     return True
 
 
@@ -198,15 +187,6 @@ def add_outer_products(
     add_rows(pre[:, -1], post, weights.events[: len(post)], True, change)
     for j in range(len(bias)):
         bias[j] = a.update_bias(bias[j], change[j], shifts[1])
-
-
-def stretch(
-    example: np.ndarray, first: int, steps: int, noise: np.ndarray, out: np.ndarray
-) -> None:
-    for t in range(len(out)):
-        row = example[(first + t) * len(example) // steps]
-        for j in range(len(noise)):
-            out[t, j] = a.dequantize(noise[j], row[j])
 
 
 def accumulate_evidence(
