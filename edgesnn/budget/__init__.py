@@ -4,5 +4,3 @@ from edgesnn.budget.boards import BOARDS, Board, board_named, ram_budget
 from edgesnn.budget.fit import fit_report
 from edgesnn.budget.planner import Fitted, fit_to
 from edgesnn.runtime.memory.plan import plan
-
-__all__ = ["BOARDS", "Board", "Fitted", "board_named", "fit_report", "fit_to", "plan", "ram_budget"]

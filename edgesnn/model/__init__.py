@@ -5,22 +5,3 @@ from edgesnn.model.model import Model
 from edgesnn.model.network import Layer, Network, Readout, square_waves
 from edgesnn.model.sensing import FRAME_LIMIT, FRAME_STEP, Encoder, FeatureConfig, FrontEnd, Signal
 from edgesnn.model.settings import Decoding, Learning, Outputs, Rehearsal
-
-__all__ = [
-    "FRAME_LIMIT",
-    "FRAME_STEP",
-    "Convolution",
-    "Decoding",
-    "Encoder",
-    "FeatureConfig",
-    "FrontEnd",
-    "Layer",
-    "Learning",
-    "Model",
-    "Network",
-    "Outputs",
-    "Readout",
-    "Rehearsal",
-    "Signal",
-    "square_waves",
-]

@@ -2,5 +2,3 @@
 
 from edgesnn.report.page import write_report
 from edgesnn.report.recorder import Findings, Recorder
-
-__all__ = ["Findings", "Recorder", "write_report"]

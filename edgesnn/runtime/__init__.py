@@ -2,5 +2,3 @@
 
 from edgesnn.runtime.heads import UNSURE, Decision, Decisions
 from edgesnn.runtime.runtime import Runtime, load
-
-__all__ = ["UNSURE", "Decision", "Decisions", "Runtime", "load"]

@@ -56,11 +56,9 @@ def as_frames(frames: ArrayLike, width: int) -> np.ndarray:
 def check_int8_frames(frames: np.ndarray, model: Model) -> None:
     if model.is_image:
         raise EdgeSNNError("A picture model takes pictures. Give them to `process`.")
-    width = model.front_end.width
-    if frames.dtype != np.int8 or frames.shape[1:] != (width,):
-        raise EdgeSNNError(
-            f"Frames are int8 shaped [time, {width}], not {frames.dtype} {list(frames.shape)}."
-        )
+    x, width = _as_array(frames, "frames"), model.front_end.width
+    if x.dtype != np.int8 or x.shape[1:] != (width,):
+        raise EdgeSNNError(f"Frames are int8 [time, {width}], not {x.dtype} {list(x.shape)}.")
 
 
 def _squeezed(shape: Sequence[int]) -> list[int]:

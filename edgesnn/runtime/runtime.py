@@ -100,7 +100,7 @@ class Runtime:
         else:
             rates, loss = chosen.learning_rates(model, learn), self.head.loss
             tess = build_tess(arena, network, loss, settings, rates, published=chosen.published)
-            learner = chosen.learner(arena, self._engine, network, tess, loss, settings)
+            learner = chosen.learner(arena, self._engine, network, tess, settings)
             drift = Drift(model, arena) if can_drift(model) and not chosen.published else None
         self._pipeline = Pipeline(arena, self._engine, self.head, learner, drift, marks_recordings)
         self.unsure_below = unsure_below

@@ -4,19 +4,3 @@ from edgesnn.streams.formats import FORMATS
 from edgesnn.streams.opening import Recording, Recordings, open_stream, read_recordings
 from edgesnn.streams.options import DTYPES, LABEL_SOURCES, Expected, ReadOptions, Size
 from edgesnn.streams.stream import Chunk, LateLabel, Stream
-
-__all__ = [
-    "DTYPES",
-    "FORMATS",
-    "LABEL_SOURCES",
-    "Chunk",
-    "Expected",
-    "LateLabel",
-    "ReadOptions",
-    "Recording",
-    "Recordings",
-    "Size",
-    "Stream",
-    "open_stream",
-    "read_recordings",
-]

@@ -3,7 +3,6 @@
 Names are imported on first use, so that `data`, `losses` and `tuning` can be used without PyTorch.
 """
 
-# ruff: noqa: F401
 from __future__ import annotations
 
 import importlib

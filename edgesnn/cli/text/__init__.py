@@ -4,19 +4,3 @@ from edgesnn.cli.text.boards import board_described, recorded
 from edgesnn.cli.text.layout import show, warn
 from edgesnn.cli.text.streaming import adapted, benched, calibrated, demonstrated, evaluated
 from edgesnn.cli.text.training import checked, recipes, reproduced, trained
-
-__all__ = [
-    "adapted",
-    "benched",
-    "board_described",
-    "calibrated",
-    "checked",
-    "demonstrated",
-    "evaluated",
-    "recipes",
-    "recorded",
-    "reproduced",
-    "show",
-    "trained",
-    "warn",
-]

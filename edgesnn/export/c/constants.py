@@ -32,7 +32,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
     outputs, decoding, form = model.outputs, model.decoding, arena.format
     network = build_network(arena)
     tess = build_tess(arena, network, head.loss, model.learning, {})
-    buffer = build_replay_buffer(arena, head.loss, model.learning)
+    buffer = build_replay_buffer(arena, model.learning)
     replay = build_replay_settings(arena)
     rates = [{} if x == "none" else RULES["rehearsal"].learning_rates(model, x) for x in LEARN]
     synapses, layers = {}, {}

@@ -2,5 +2,3 @@
 
 from edgesnn.export.nir.importing import Imported, ImportOptions, import_nir
 from edgesnn.export.nir.writing import Written, export_nir
-
-__all__ = ["ImportOptions", "Imported", "Written", "export_nir", "import_nir"]

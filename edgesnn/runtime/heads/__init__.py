@@ -8,8 +8,6 @@ from edgesnn.runtime.heads.head import Head
 from edgesnn.runtime.heads.regress import Regress
 from edgesnn.runtime.learning.losses import Loss
 
-__all__ = ["UNSURE", "UNSURE_NAME", "Decision", "Decisions", "Head", "head_for", "loss_for"]
-
 HEADS: dict[str, type[Head]] = {"classify": Classify, "regress": Regress}
 
 

@@ -120,14 +120,14 @@ def _layer(arena: Arena, index: int, layer: Layer, update: Update) -> TessLayer:
     )
 
 
-def build_replay_buffer(arena: Arena, loss: Loss, settings: Learning) -> ReplayBuffer:
+def build_replay_buffer(arena: Arena, settings: Learning) -> ReplayBuffer:
     model, rehearsal = arena.model, arena.model.rehearsal
     anchor_targets = np.ascontiguousarray(arena.format.encode_targets(rehearsal.anchor_targets))
     targets = ExampleTargets(arena["example_targets"], anchor_targets, arena["segment_targets"])
     return ReplayBuffer(
         **{name: arena[name] for name in ReplayBuffer._fields if name in arena.views},
         anchors=np.ascontiguousarray(rehearsal.anchors),
-        targets=targets if loss.targets else None,
+        targets=targets if len(targets.latest) else None,
         whole_recordings=not model.continuous,
         delay=settings.t_l if model.continuous else model.decoding.longest_frames,
         span=rehearsal.span,

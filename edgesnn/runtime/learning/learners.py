@@ -20,7 +20,6 @@ from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.engines.jit import kernel
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings
 from edgesnn.runtime.learning.late_labels import LateLabels
-from edgesnn.runtime.learning.losses import Loss
 from edgesnn.runtime.learning.replay import ReplaySettings, rehearse
 from edgesnn.runtime.learning.replay_buffer import (
     LIVE_SEGMENT,
@@ -35,13 +34,12 @@ from edgesnn.runtime.network.forward import FrameArray, ScoreArray, TaughtArray,
 from edgesnn.runtime.network.records import LIVE, History, Network
 
 TargetArray = Annotated[ndarray, "total[time, targets]"]
+Labels = ndarray | None  # by frame, in the form that the head's loss gives them
 _LEARNING_COST = 5  # times that of inferring a frame
 _INT32 = np.dtype(np.int32)
 
 
 class Learner(ABC):
-    """Labels are by frame, in the form that the head's loss gives them."""
-
     network: Network
 
     def __init__(self, arena: Arena, engine: Engine, network: Network) -> None:
@@ -54,16 +52,14 @@ class Learner(ABC):
         """Binds the kernels to this network."""
 
     @abstractmethod
-    def _run(
-        self, frames: ndarray, labels: ndarray | None, scores: ndarray, taught: ndarray
-    ) -> None:
+    def _run(self, frames: ndarray, labels: Labels, scores: ndarray, taught: ndarray) -> None:
         """Fills in `scores` and `taught`."""
 
     def work(self, frames: float) -> float:
         """Roughly how many frames could be inferred in the time that a stream of `frames` takes."""
         return frames * _LEARNING_COST
 
-    def run(self, frames: ndarray, labels: ndarray | None) -> tuple[ndarray, ndarray]:
+    def run(self, frames: ndarray, labels: Labels) -> tuple[ndarray, ndarray]:
         """Each frame's scores, [time, capacity], and the number of classes taught before it."""
         count = len(frames)
         scores, taught = np.empty((count, self._capacity), self._dtype), np.empty(count, _INT32)
@@ -87,9 +83,7 @@ class Frozen(Learner):
     def use(self, network: Network) -> None:
         self.network, self._infer = network, self._engine.bind(infer, network)
 
-    def _run(
-        self, frames: ndarray, labels: ndarray | None, scores: ndarray, taught: ndarray
-    ) -> None:
+    def _run(self, frames: ndarray, labels: Labels, scores: ndarray, taught: ndarray) -> None:
         self._infer.run(frames, scores, taught)
 
     def work(self, frames: float) -> float:
@@ -120,13 +114,7 @@ class Online(Learner):
     """TESS on every frame, in the stream's order."""
 
     def __init__(
-        self,
-        arena: Arena,
-        engine: Engine,
-        network: Network,
-        tess: Tess,
-        loss: Loss,
-        settings: Learning,
+        self, arena: Arena, engine: Engine, network: Network, tess: Tess, settings: Learning
     ) -> None:
         self._tess, self._t_l = tess, settings.t_l
         self._label, self._label_start = -1, 0
@@ -137,9 +125,7 @@ class Online(Learner):
     def use(self, network: Network) -> None:
         self.network, self._learn = network, self._engine.bind(learn_online, network, self._tess)
 
-    def _run(
-        self, frames: ndarray, labels: ndarray | None, scores: ndarray, taught: ndarray
-    ) -> None:
+    def _run(self, frames: ndarray, labels: Labels, scores: ndarray, taught: ndarray) -> None:
         if labels is None:  # the traces must go on all the same
             self._learn.run(frames, np.full_like(scores, self._tess.no_target), scores, taught)
         elif labels.ndim == 2:
@@ -206,15 +192,9 @@ class Rehearsing(Learner):
     """Labelled frames go into the replay buffer, and a few replays follow each block of frames."""
 
     def __init__(
-        self,
-        arena: Arena,
-        engine: Engine,
-        network: Network,
-        tess: Tess,
-        loss: Loss,
-        settings: Learning,
+        self, arena: Arena, engine: Engine, network: Network, tess: Tess, settings: Learning
     ) -> None:
-        self._buffer = buffer = build_replay_buffer(arena, loss, settings)
+        self._buffer = buffer = build_replay_buffer(arena, settings)
         self._records = (tess, buffer, build_replay_settings(arena))
         self._late_labels = LateLabels(arena.model, buffer)
         self._pending, self._labels = buffer.counters["pending_replays"], buffer.segments["label"]
@@ -225,9 +205,7 @@ class Rehearsing(Learner):
         self._learn = self._engine.bind(learn_by_rehearsal, network, *self._records)
         self._rehearse = self._engine.bind(rehearse, network, *self._records)
 
-    def _run(
-        self, frames: ndarray, labels: ndarray | None, scores: ndarray, taught: ndarray
-    ) -> None:
+    def _run(self, frames: ndarray, labels: Labels, scores: ndarray, taught: ndarray) -> None:
         is_idle = not self._pending.item() and self._labels.item(LIVE_SEGMENT) < 0
         if is_idle and (labels is None or not is_labelled(labels).any()):
             self._infer.run(frames, scores, taught)  # the same result, in longer batches
@@ -237,7 +215,7 @@ class Rehearsing(Learner):
     def work(self, frames: float) -> float:
         return super().work(frames + self._buffer.replays * self._records[-1].steps)
 
-    def _groups_and_targets(self, labels: ndarray | None, count: int) -> tuple[ndarray, ndarray]:
+    def _groups_and_targets(self, labels: Labels, count: int) -> tuple[ndarray, ndarray]:
         """Each frame's group in the replay buffer, or -1, and its real-valued targets."""
         if labels is not None and labels.ndim == 2:
             return is_labelled(labels).astype(np.int32) - 1, self._format.encode_targets(labels)

@@ -6,8 +6,6 @@ from edgesnn.training.losses.base import Loss, Outcome
 from edgesnn.training.losses.cross_entropy import CrossEntropy
 from edgesnn.training.losses.squared_error import SquaredError
 
-__all__ = ["CrossEntropy", "Loss", "Outcome", "SquaredError", "loss_for"]
-
 
 def loss_for(outputs: Outputs) -> Loss:
     """The one that extends the runtime's loss for these outputs."""

@@ -20,8 +20,6 @@ from edgesnn.training.public_sets import events, pictures, speech
 from edgesnn.training.public_sets.events import Binning, binned
 from edgesnn.training.public_sets.samples import Samples, Splits
 
-__all__ = ["NAMES", "Binning", "Samples", "Splits", "load", "load_spoken_digits"]
-
 _PICTURES = {"mnist": pictures.mnist, "cifar10": pictures.cifar10, "cifar100": pictures.cifar100}
 _EVENTS = {"dvs-gesture": events.dvs_gesture, "cifar10-dvs": events.cifar10_dvs}
 NAMES = (*_PICTURES, *_EVENTS)
