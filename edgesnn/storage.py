@@ -21,6 +21,12 @@ class Disk:
     def rename(self, old: Path, new: Path) -> None:
         old.replace(new)
 
+    def remove(self, path: Path) -> None:
+        path.unlink()
+
+    def make_folder(self, path: Path) -> None:
+        path.mkdir()
+
     def sync(self, path: Path) -> None:
         """Waits until a file's content, or a folder's names, are on the medium."""
         if sys.platform == "win32" and path.is_dir():  # Windows cannot open a folder
@@ -56,6 +62,18 @@ def write_atomically(path: Path, content: bytes) -> None:
 def move(old: Path, new: Path) -> None:
     disk.rename(old, new)
     disk.sync(new.parent)  # a rename is durable only once its folder is
+    if old.parent != new.parent:
+        disk.sync(old.parent)
+
+
+def remove(path: Path) -> None:
+    disk.remove(path)
+    disk.sync(path.parent)
+
+
+def make_folder(path: Path) -> None:
+    disk.make_folder(path)
+    disk.sync(path.parent)
 
 
 class StateFile:
@@ -106,9 +124,10 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def undo_path(state: Path) -> Path:
-    """Where the state from before the last `adapt` or `reset` is kept."""
-    return state.with_name(state.name + ".undo")
+def history_paths(state: Path) -> tuple[Path, Path]:
+    """The folder of a state's copies for undo and redo, and the one copy that 0.2.0 kept."""
+    file = state.resolve()  # so that a copy can be renamed into its place
+    return file.with_name(file.name + ".history"), state.with_name(state.name + ".undo")
 
 
 def _hidden(path: Path, suffix: str) -> Path:

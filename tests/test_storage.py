@@ -1,9 +1,11 @@
 """Power cuts, failing disks and kills. A kill alone proves little: the page cache outlives it."""
 
+import contextlib
 import errno
 import itertools
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from commands import NUMPY, edgesnn, refusal, summary, write_recording
 from edgesnn import EdgeSNNError, load, storage
 from edgesnn.jobs.adapt import adapt
 from edgesnn.jobs.predictions import PredictionWriter
+from edgesnn.jobs.reset import undo_or_redo
 from edgesnn.model.bundle import checksum_of, read_bundle
 from edgesnn.streams import Chunk, Stream
 
@@ -25,50 +28,67 @@ class CutDisk(storage.Disk):
     """Works as usual, and lists what a power cut after each operation could leave in a folder.
 
     Of unsynced content, nothing, a part or all may be left. Of a folder's unsynced changes of
-    name, any may be lost, so a later one can arrive without an earlier.
+    name, any may be lost, so a later one can arrive without an earlier. A new folder may be lost
+    with all that is in it.
     """
 
     def __init__(self, folder):
-        self.folder = folder
-        files = [path for path in folder.iterdir() if path.is_file()]
+        self.folder = folder.resolve()
+        files = [path for path in folder.rglob("*") if path.is_file()]
         self.contents = [[path.read_bytes()] for path in files]  # by inode: what it may hold
-        self.names = {path.name: inode for inode, path in enumerate(files)}
-        self.durable, self.pending, self.cuts = dict(self.names), [], []
+        self.names = {self._name(path): inode for inode, path in enumerate(files)}
+        self.durable, self.pending, self.new_folders, self.cuts = dict(self.names), [], [], []
 
     def write(self, path, content):
         super().write(path, content)
-        if path.name not in self.names:
+        if self._name(path) not in self.names:
             self.contents.append([])
-            self._rename({path.name: len(self.contents) - 1})
+            self._change(path, {self._name(path): len(self.contents) - 1})
         half = len(content) // 2
         spoilt = [b"", content[:half], bytes(half) + content[half:]]
-        self.contents[self.names[path.name]] += [*spoilt, content]
+        self.contents[self.names[self._name(path)]] += [*spoilt, content]
         self.cuts += self.outcomes()
 
     def rename(self, old, new):
         super().rename(old, new)
-        self._rename({new.name: self.names[old.name], old.name: None})
-        self.cuts += self.outcomes()
+        self._change(new, {self._name(new): self.names[self._name(old)], self._name(old): None})
+
+    def remove(self, path):
+        super().remove(path)
+        self._change(path, {self._name(path): None})
+
+    def make_folder(self, path):
+        super().make_folder(path)
+        self.new_folders.append(path)
 
     def sync(self, path):
         if path.is_dir():
-            self.durable, self.pending = dict(self.names), []
+            for folder, change in self.pending:
+                self.durable |= change if folder == path.resolve() else {}
+            self.pending = [each for each in self.pending if each[0] != path.resolve()]
+            self.new_folders = [new for new in self.new_folders if new.parent != path.resolve()]
         else:
-            del self.contents[self.names[path.name]][:-1]
+            del self.contents[self.names[self._name(path)]][:-1]
         self.cuts += self.outcomes()
 
     def outcomes(self):
+        lost = tuple(f"{self._name(folder)}/" for folder in self.new_folders)
         for kept in itertools.product([False, True], repeat=len(self.pending)):
             names = dict(self.durable)
-            for change in itertools.compress(self.pending, kept):
+            for _, change in itertools.compress(self.pending, kept):
                 names |= change
             files = {name: self.contents[i] for name, i in names.items() if i is not None}
+            files = {name: files[name] for name in files if not name.startswith(lost)}
             for contents in itertools.product(*files.values()):
                 yield dict(zip(files, contents, strict=True))
 
-    def _rename(self, change):
-        self.pending.append(change)
+    def _name(self, path):
+        return path.resolve().relative_to(self.folder).as_posix()
+
+    def _change(self, path, change):
+        self.pending.append((path.resolve().parent, change))
         self.names = {name: i for name, i in (self.names | change).items() if i is not None}
+        self.cuts += self.outcomes() if None in change.values() else []
 
 
 class FailingDisk(storage.Disk):
@@ -107,15 +127,55 @@ def lesson(bundle, monkeypatch):
     return lesson
 
 
-@pytest.mark.parametrize("command", ["adapt", "reset", "reset --undo"])
-def test_a_power_cut_at_any_operation_leaves_the_old_state_or_the_new(lesson, monkeypatch, command):
-    old, old_undo = STATE.read_bytes(), Path("model.state.undo").read_bytes()
-    monkeypatch.setattr(storage, "disk", disk := CutDisk(Path()))
-    edgesnn(*command.split(), *(lesson if command == "adapt" else ()))
-    new = STATE.read_bytes() if STATE.exists() else None
+def reachable(files, folder):
+    """Every state that undoing and redoing reach from these files."""
+    for name, content in files.items():
+        if name.startswith(("model.state", ".model.state")):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    state, found = folder / STATE, {files.get("model.state")}
+    for which in ("undo", "redo"):
+        with contextlib.suppress(EdgeSNNError):
+            while True:
+                assert not undo_or_redo(state, which).damaged
+                found.add(state.read_bytes() if state.exists() else None)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("before", "command"),
+    [
+        ([], "adapt"),
+        (["only the state"], "adapt"),
+        (["adapt"], "reset"),
+        (["adapt"], "reset --undo"),
+        (["reset"], "reset --undo"),
+        (["adapt", "reset --undo"], "reset --redo"),
+        (["reset", "reset --undo"], "reset --redo"),
+    ],
+)
+def test_a_power_cut_at_any_operation_leaves_the_old_state_or_the_new_and_all_earlier_ones(
+    lesson, monkeypatch, tmp_path_factory, before, command
+):
+    def run(command):
+        if command == "only the state":
+            shutil.rmtree("model.state.history")
+        else:
+            edgesnn(*command.split(), *(lesson if command == "adapt" else ()))
+        return STATE.read_bytes() if STATE.exists() else None
+
+    old = [STATE.read_bytes(), *map(run, before)][-1]
+    disk = CutDisk(Path())
+    (at_start,) = disk.outcomes()
+    monkeypatch.setattr(storage, "disk", disk)
+    new = run(command)
     assert {files.get("model.state") for files in disk.cuts} == {old, new}
-    assert {files["model.state.undo"] for files in disk.cuts} == {old_undo, old}
     assert {files.get("model.state") for files in disk.outcomes()} == {new}
+
+    monkeypatch.setattr(storage, "disk", FailingDisk(()))  # which is quick, as it never syncs
+    earlier = reachable(at_start, tmp_path_factory.mktemp("start")) - {None}
+    for files in map(dict, {frozenset(files.items()) for files in disk.cuts}):
+        assert reachable(files, tmp_path_factory.mktemp("cut")) >= earlier
 
 
 def test_those_power_cuts_would_catch_a_missing_sync(lesson, monkeypatch):
@@ -133,6 +193,8 @@ def test_a_failure_at_any_operation_keeps_a_good_state(lesson, monkeypatch, code
     new = STATE.read_bytes()
     for operation in range(healthy.operations):
         STATE.write_bytes(old)
+        for copy in Path("model.state.history").glob("undo-[!1].state"):
+            copy.unlink()
         monkeypatch.setattr(storage, "disk", FailingDisk([operation], code))
         assert os.strerror(code) in refusal("adapt", *lesson)
         assert STATE.read_bytes() == (new if operation == healthy.operations - 1 else old)

@@ -26,6 +26,7 @@ _COMMANDS = {  # each one's module and function, in the order of use
     "inspect": "inspection.inspect",
     "bench": "device.bench",
     "reset": "device.reset",
+    "remove-class": "device.remove_class",
     "record": "board.record",
     "board": "board.board",
     "simulate": "board.simulate",

@@ -24,16 +24,18 @@ def refuse_overwrite(
 ) -> None:
     """Refuses, before any work is done, an output that would destroy a file or has no folder."""
     from edgesnn.model.bundle import bundle_files, default_state
-    from edgesnn.storage import undo_path
+    from edgesnn.storage import history_paths
 
     states = [default_state(model), *filter(None, [state])]
-    inputs = [stream, reading.labels, *states, *map(undo_path, states), *bundle_files(model)]
+    history = [path.resolve() for each in states for path in history_paths(each)]
+    inputs = [stream, reading.labels, *states, *history, *bundle_files(model)]
     taken = {Path(path).resolve() for path in inputs if path}
     for output in outputs:
         if output is None or output == STANDARD_OUTPUT:
             continue
         path = output.resolve()
-        if path in taken or (path.exists() and Path(stream).resolve() in path.parents):
+        in_stream = path.exists() and Path(stream).resolve() in path.parents
+        if path in taken or path.parent in history or in_stream:
             raise EdgeSNNError(f"{output} is one of the inputs, or is named twice. Name another.")
         if path.is_dir() or not path.parent.is_dir():
             raise EdgeSNNError(f"{output} is a folder, or its folder is missing. Name another.")

@@ -30,15 +30,16 @@ def place(staged: Path, out: Path, *, keep_earlier: bool) -> Path | None:
     `keep_earlier` is set. Nothing is replaced until its copy is synced to disk.
     """
     state, aside = default_state(out), None
-    undo = storage.undo_path(state)
     with storage.locked(state):
-        earlier = replaceable_files(out)
-        if state.exists() or (earlier and (keep_earlier or undo.exists())):
+        earlier, history = replaceable_files(out), storage.history_paths(state)
+        if state.exists() or (earlier and (keep_earlier or any(map(Path.exists, history)))):
             aside = _free_name(state.with_suffix(""))
             _copy(earlier, aside)
             moved = default_state(aside)
-            for old, new in ((state, moved), (undo, storage.undo_path(moved))):
-                if old.exists():
+            if state.exists() or state.is_symlink():
+                storage.move(state, moved)
+            for old, new in zip(history, storage.history_paths(moved), strict=True):
+                if old.exists() and old != new:  # a link's history stays beside its target
                     storage.move(old, new)
         elif (checksum := _checksum(out)) and checksum != _checksum(staged):
             # State that was saved elsewhere, or on another machine, is useless without it.
@@ -79,4 +80,9 @@ def _replace(earlier: list[Path], staged: Path, out: Path) -> None:
 
 def _free_name(out: Path) -> Path:
     candidates = (out.with_name(f"{out.name}.old{number}") for number in itertools.count(1))
-    return next(path for path in candidates if not (path.exists() or default_state(path).exists()))
+    return next(path for path in candidates if not _is_taken(path))
+
+
+def _is_taken(bundle: Path) -> bool:
+    state = default_state(bundle)
+    return any(path.exists() for path in (bundle, state, *storage.history_paths(state)))

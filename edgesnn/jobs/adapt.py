@@ -12,11 +12,12 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.jobs.decider import Decider
+from edgesnn.jobs.history import History
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.learning.drift import can_drift
-from edgesnn.storage import locked, undo_path, write_atomically
+from edgesnn.storage import locked
 from edgesnn.streams import Stream
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def adapt(
         "can_drift": can_drift(runtime.model),
         "state": store.name,
         "resumed": store.resumed,
+        "classes_not_kept": list(store.drop_unshown()),  # last, as it may renumber a board's
     }
 
 
@@ -94,17 +96,25 @@ class _InFile:
     def __init__(self, runtime: Runtime, path: Path) -> None:
         self._runtime, self._path = runtime, path
         self.name, self.resumed = str(path), path.exists()
-        self._before: bytes | None = runtime.state().to_bytes()
+        self._at_start, self._has_changed = runtime.state().to_bytes(), False
 
     def offset(self) -> np.ndarray:
         return self._runtime.arena["offset"].copy()
 
-    def save(self) -> None:
-        if self._before:
-            write_atomically(undo_path(self._path), self._before)
-            self._before = None
-        # Replays that are still due are saved as due, so the clock never changes the outcome.
-        self._runtime.save(consolidate=False)
+    def save(self, labelled: bool) -> None:
+        """All that a run learns from labels is one change, however often it saves."""
+        replacing: contextlib.AbstractContextManager[bool] = contextlib.nullcontext(True)
+        if not self._has_changed:
+            replacing = History(self._path).replacing(
+                self._runtime.state(), labelled=labelled, pretrained=self._at_start
+            )
+        with replacing as is_change:
+            # Replays that are still due are saved as due, so the clock never changes the outcome.
+            self._runtime.save(consolidate=False)
+            self._has_changed = is_change
+
+    def drop_unshown(self) -> tuple[str, ...]:
+        return self._runtime.unshown_classes  # which each save has left out
 
 
 class _InFlash:
@@ -115,8 +125,13 @@ class _InFlash:
     def offset(self) -> np.ndarray:
         return self._board.pull_buffer("offset")
 
-    def save(self) -> None:
+    def save(self, labelled: bool) -> None:
         self._board.save(consolidate=False)
+
+    def drop_unshown(self) -> tuple[str, ...]:
+        from edgesnn.jobs.board import drop_unshown_classes  # here, as most runs need no link
+
+        return drop_unshown_classes(self._board)
 
 
 @contextlib.contextmanager
@@ -135,6 +150,9 @@ class _Saver(Watcher):
         self._store, self._every_s, self._last = store, every_s, time.monotonic()
         self._saved_progress = (0, 0)
 
+    def begin(self, playback: Playback) -> None:
+        self._playback = playback
+
     def tick(self, playback: Playback) -> None:
         progress = (playback.runtime.samples, playback.late_labels)
         if progress == self._saved_progress or time.monotonic() - self._last < self._every_s:
@@ -147,4 +165,4 @@ class _Saver(Watcher):
 
     def save(self) -> None:
         self._last = time.monotonic()
-        self._store.save()
+        self._store.save(labelled=bool(self._playback.labelled_samples.any()))

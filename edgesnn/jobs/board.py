@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from edgesnn.jobs.history import History
 from edgesnn.jobs.opening import open_for
 from edgesnn.link.board import RemoteRuntime, connect
 from edgesnn.model.bundle import read_bundle
+from edgesnn.runtime import Runtime
 from edgesnn.runtime.state.learned_state import read_state, require_state_file
-from edgesnn.storage import locked, undo_path, write_atomically
+from edgesnn.storage import StateFile, locked
 from edgesnn.streams import ReadOptions, Stream
 
 
@@ -62,14 +64,25 @@ def claimed(path: Path) -> Iterator[None]:
 def pull(board: RemoteRuntime, path: Path) -> None:
     """Copies the board's state to a file. `edgesnn reset --undo` brings back what was there."""
     with claimed(path):
-        content = board.pull().to_bytes()
-        if path.exists():
-            write_atomically(undo_path(path), path.read_bytes())
-        write_atomically(path, content)
+        state = board.pull()
+        with History(path).replacing(state):
+            StateFile(path).write(state.to_bytes())
 
 
 def push(board: RemoteRuntime, path: Path) -> None:
     board.push(read_state(path), path)
+
+
+def drop_unshown_classes(board: RemoteRuntime) -> tuple[str, ...]:
+    """Frees the outputs of the added classes that were never shown, and returns their names."""
+    if board.pull_buffer("seen")[len(board.model.outputs.names) : len(board.names)].all():
+        return ()
+    runtime = Runtime(board.model, engine="numpy", checksum=board.checksum)
+    runtime.restore(board.pull(), Path(board.port.name))
+    for name in (unshown := runtime.unshown_classes):
+        runtime.remove_class(name)
+    board.push(runtime.state())
+    return unshown
 
 
 def reset(board: RemoteRuntime) -> None:

@@ -2,39 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.runtime.state.learned_state import read_state, require_state_file
-from edgesnn.storage import locked, move, undo_path, write_atomically
+from edgesnn.jobs.history import History, Moved, Stack
+from edgesnn.runtime import load
+from edgesnn.runtime.state.learned_state import require_state_file, starts_blank
+from edgesnn.storage import locked
+
+_HEADER_VARIATION = 512  # bytes by which names and counters may change the size of a state
 
 
 def reset(state: Path) -> bool:
-    """Returns to the pretrained model, in a way that `undo` reverses. False if it was there."""
+    """Returns to the pretrained model, in a way that an undo reverses. False if it was there."""
     with locked(state):  # first, as a running `adapt` may not have saved yet
         if not state.exists():
             return False
         _require_replaceable(state)
-        move(state.resolve(), undo_path(state))
+        History(state).remove_state()
     return True
 
 
-def undo(state: Path) -> None:
-    """Returns to the state before the last `adapt` or `reset`. Undoing twice redoes an `adapt`."""
-    earlier = undo_path(state)
-    if not earlier.exists():
-        raise EdgeSNNError(f"{state}: there is no earlier state to go back to.")
+def undo_or_redo(state: Path, which: Stack) -> Moved:
     with locked(state):
-        restored = read_state(earlier).to_bytes()
-        if not state.exists():
-            move(earlier, state.resolve())
-            return
-        _require_replaceable(state)
-        current = state.read_bytes()
-        write_atomically(state, restored)
-        write_atomically(earlier, current)
+        if state.exists():
+            _require_replaceable(state)
+        return History(state).move(which)
+
+
+def remove_classes(bundle: Path, state: Path, names: Sequence[str]) -> tuple[str, ...]:
+    """Removes all of these added classes or none. Returns the classes that are left."""
+    with locked(state):
+        runtime = load(bundle, state, engine="numpy")
+        for name in dict.fromkeys(names):
+            runtime.remove_class(name)
+        with History(state).replacing(runtime.state(), labelled=True):
+            runtime.save(consolidate=False)
+    return tuple(name for name in runtime.names if name not in runtime.unshown_classes)
 
 
 def _require_replaceable(state: Path) -> None:
-    if state.stat().st_size:  # a copy that was cut short may leave an empty file
+    """Passes a state, even a damaged one, and nothing else."""
+    size = state.stat().st_size
+    if state.is_file() and not size:  # a copy that was cut short may leave an empty file
+        return
+    if not starts_blank(state):
         require_state_file(state)
+    elif not any(abs(size - good) <= _HEADER_VARIATION for good in History(state).good_sizes()):
+        raise EdgeSNNError(
+            f"{state}: not an edgesnn state file, as far as can be told, so it is left as it is. "
+            "If it is a damaged one, move it away and try again."
+        )

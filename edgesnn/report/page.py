@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -84,16 +85,26 @@ def _confusion(findings: Findings) -> str:
     for title, scores in findings.scores.items():
         if scores.get("accuracy") is None:
             continue
+        chart = _recall_and_precision(scores)
         if len(names) <= _MOST_CLASSES:
-            chart = charts.confusion(names, scores["confusion"])
-        else:
-            recalls = [(name, f"{x:.1%}") for name, x in scores["recall"].items() if x is not None]
-            chart = charts.table(["label", "recall"], recalls)
+            chart = charts.confusion(names, scores["confusion"]) + chart
         unsure = f", {scores['unsure']:,} unsure" if scores["unsure"] else ""
         figures.append(_figure(f"{title}: {scores['accuracy']:.1%}{unsure}", chart))
     if not figures:
         return ""
     return _section("Confusion", "Rows are labels, and columns are decisions.", _row(figures))
+
+
+def _recall_and_precision(scores: dict[str, Any]) -> str:
+    shares = {
+        name: (recall, scores["precision"][name]) for name, recall in scores["recall"].items()
+    }
+    body = [
+        [name, *("-" if share is None else f"{share:.1%}" for share in both)]
+        for name, both in shares.items()
+        if both != (None, None)
+    ]
+    return charts.table(["label", "recall", "precision"], body)
 
 
 def _errors(findings: Findings) -> str:

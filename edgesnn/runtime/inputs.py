@@ -123,6 +123,15 @@ def index_to_add(name: str, names: Sequence[str], outputs: Outputs) -> int:
     if len(names) == outputs.capacity:
         raise EdgeSNNError(
             f"There is no spare output for the class {name!r}. `edgesnn train --spare-classes` "
-            "reserves more."
+            "reserves more, and `edgesnn remove-class` frees that of an added class."
         )
     return len(names)
+
+
+def index_to_remove(name: str, names: Sequence[str], outputs: Outputs) -> int:
+    loss_for(outputs).require_classes("Removing a class")
+    if (index := class_index(name, names)) < len(outputs.names):
+        raise EdgeSNNError(
+            f"The class {names[index]!r} is part of the bundle. Only an added one can be removed."
+        )
+    return index

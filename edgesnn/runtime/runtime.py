@@ -25,6 +25,7 @@ from edgesnn.runtime.network.build import build_network, with_spike_counts
 from edgesnn.runtime.pipeline import Pipeline
 from edgesnn.runtime.state.learned_state import State, capture, read_state, restore
 from edgesnn.runtime.state.merge_state import merge_state
+from edgesnn.runtime.state.remove_output import without_output
 from edgesnn.storage import StateFile, write_atomically
 
 LEARN = ("all", "readout", "none")
@@ -125,6 +126,13 @@ class Runtime:
         return self._pipeline.names
 
     @property
+    def unshown_classes(self) -> tuple[str, ...]:
+        """The added classes that no label has taught yet. `save` leaves them out."""
+        seen, filled = self.arena["seen"], self.arena["filled"]
+        added = range(len(self.model.outputs.names), len(self.names))
+        return tuple(self.names[index] for index in added if not (seen[index] or filled[index]))
+
+    @property
     def unsure_below(self) -> float:
         return self._unsure_below
 
@@ -198,6 +206,23 @@ class Runtime:
             self._set_names((*self.names, name))
         return index
 
+    def remove_class(self, name: str) -> None:
+        """Frees the output of an added class, and ends the recording.
+
+        The classes that were added after it move down by one index.
+        """
+        index = inputs.index_to_remove(name, self.names, self.model.outputs)
+        self.end_recording()
+        if self.rule != "rehearsal":  # the updates that wait have a column for each class
+            self._pipeline.learner.consolidate()
+        self.restore(without_output(self.model, self.state(), index), Path())
+        # B is fixed, so a class that moves has another row of it, which the layers must learn.
+        # Replays would erase an added class that has no examples, as after the online rules.
+        seen, filled = self.arena["seen"], self.arena["filled"]
+        if filled[index:].any() and filled[seen > 0].all() and self.arena.layers_have_learned():
+            self.arena["counters"]["pending_replays"] = self.model.rehearsal.replays
+            self._pipeline.learner.consolidate()
+
     def consolidate(self) -> None:
         """Makes at once the pending replays, which would otherwise be spread over the stream."""
         self._pipeline.consolidate()
@@ -209,7 +234,7 @@ class Runtime:
             raise EdgeSNNError("This runtime has no state file. Give `save` a path.")
         if consolidate:
             self.consolidate()
-        content = self.state().to_bytes()
+        content = self._without_unshown_classes().state().to_bytes()
         if self._state_file and target == self._state_file.path:
             self._state_file.write(content)
         else:
@@ -252,6 +277,18 @@ class Runtime:
     def output_counts(self) -> list[np.ndarray]:
         """How often each layer's outputs, after any pool, were not zero."""
         return [each.counts for each in self._pipeline.learner.network.spike_counts[2::2]]
+
+    def _without_unshown_classes(self) -> Runtime:
+        """A copy if there are any, as they may yet be shown to this runtime."""
+        if not self.unshown_classes:
+            return self
+        copy = Runtime(
+            self.model, engine=self.engine, learn=self.learn, rule=self.rule, checksum=self.checksum
+        )
+        copy.restore(self.state(), Path())
+        for name in self.unshown_classes:
+            copy.remove_class(name)
+        return copy
 
     def _labels(self, labels: ArrayLike, count: int) -> np.ndarray | None:
         if self.learn == "none":

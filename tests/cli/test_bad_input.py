@@ -36,6 +36,7 @@ def lesson():
         ("--stream empty.bin", "no samples"),
         ("--stream sensor.bin --out sensor.bin", "one of the inputs"),
         ("--stream sensor.bin --out model.state.undo", "one of the inputs"),
+        ("--stream sensor.bin --out model.state.history/undo-1.state", "one of the inputs"),
         ("--stream sensor.bin --report model/manifest.json", "one of the inputs"),
         ("--stream sensor.bin --report gone/report.html", "folder is missing"),
         ("--stream sensor.bin --label-pipe sensor.csv", "not a named pipe"),

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,19 @@ def test_eval_agrees_with_a_count_of_runs_predictions(exam):
     assert summary("eval", *exam)["accuracy"] == np.mean(truth == [r["label"] for r in said])
 
 
+def test_precision_is_the_share_of_a_classs_decisions_that_were_right(lesson, exam):
+    edgesnn("adapt", *lesson)
+    Path("test.csv").write_text("start,end,label\n0,5,run\n5,7,rest\n")  # the rest has no label
+    said = np.array([r["label"] for r in rows(predictions())])[:350]
+    truth = np.repeat(["run", "rest"], [250, 100])
+    expected = {name: np.mean(truth[said == name] == name) for name in set(said)}
+    assert summary("eval", *exam)["precision"] == {"walk": None} | expected
+    assert expected["rest"] < 0.8
+    header, rest = edgesnn("eval", *exam).stdout.splitlines()[-4:-2]
+    assert header.split()[4:6] == ["recall", "precision"]
+    assert rest.split()[3] == f"{expected['rest']:.1%}"
+
+
 def test_the_next_adapt_resumes(lesson):
     first, second = summary("adapt", *lesson), summary("adapt", *lesson)
     assert (first["resumed"], second["resumed"]) == (False, True)
@@ -61,18 +75,55 @@ def test_saving_on_the_way_does_not_change_what_is_learned(lesson):
     assert Path("once").read_bytes() == Path("often").read_bytes()
 
 
-def test_reset_is_exact_and_undo_goes_back_one_step(lesson, exam):
+def test_reset_is_exact_and_undo_and_redo_go_step_by_step(lesson, exam):
     pretrained = predictions()
     edgesnn("adapt", *lesson)
     once = predictions()
-    edgesnn("adapt", *write_recording("other", shift=1.0), *NUMPY)
+    edgesnn("adapt", *write_recording("other", shift=1.0), *NUMPY, "--save-every", 0)
     twice = predictions()
     assert len({pretrained, once, twice}) == 3
-    for arguments, expected in [(["--undo"], once), (["--undo"], twice), ([], pretrained)]:
-        edgesnn("reset", *arguments)
+    for options, expected in [
+        *((["--undo"], once), (["--undo"], pretrained), (["--redo"], once), (["--redo"], twice)),
+        *(([], pretrained), (["--undo"], twice), (["--redo"], pretrained)),
+    ]:
+        edgesnn("reset", *options)
         assert predictions() == expected
+    assert "no undo to reverse" in refusal("reset", "--redo")
+    edgesnn("reset", "--undo", "--redo", code=2)
+
+
+def test_undo_goes_back_past_runs_that_taught_nothing(lesson):
+    edgesnn("adapt", *lesson)
+    good = STATE.read_bytes()
+    edgesnn("adapt", *write_recording("wrong", names=("walk", "run", "rest")), *NUMPY)
+    labelled_stream([0], 10)[0].tofile("short.bin")
+    for _ in range(3):
+        edgesnn("adapt", "--stream", "short.bin", *NUMPY)
+    latest = STATE.read_bytes()
     edgesnn("reset", "--undo")
-    assert predictions() == twice
+    assert STATE.read_bytes() == good
+    edgesnn("reset", "--redo")
+    assert STATE.read_bytes() == latest
+
+
+def test_the_drift_that_runs_without_labels_followed_is_one_step(lesson):
+    edgesnn("adapt", *lesson)
+    taught = STATE.read_bytes()
+    for shift in (0.7, 0.9):
+        labelled_stream((0, 1, 2) * 3, 64, shift=shift)[0].tofile("drifted.bin")
+        assert summary("adapt", "--stream", "drifted.bin", *NUMPY)["drift"]
+    assert "runs without labels" in edgesnn("reset", "--undo").stdout
+    assert STATE.read_bytes() == taught
+
+
+def test_an_export_sets_the_history_aside_with_its_bundle(lesson):
+    edgesnn("adapt", *lesson)
+    Path("model.state.undo").write_bytes(once := STATE.read_bytes())
+    edgesnn("reset")
+    write_model("model", random_model(seed=1))
+    assert not list(Path().glob("model.state*")) and Path("model.old1.state.undo").exists()
+    edgesnn("reset", "--undo", "--model", "model.old1")
+    assert Path("model.old1.state").read_bytes() == once
 
 
 def test_undoing_the_first_adapt_gives_the_pretrained_model(lesson, exam):
@@ -82,13 +133,19 @@ def test_undoing_the_first_adapt_gives_the_pretrained_model(lesson, exam):
     assert predictions() == predictions("--frozen")
 
 
-@pytest.mark.parametrize("damage", [lambda state: state[:-9], lambda state: b""])
-def test_the_advice_for_a_damaged_state_works(lesson, exam, damage):
+@pytest.mark.parametrize(
+    "damage", [lambda state: state[:-9], lambda state: b"", lambda state: bytes(512) + state[512:]]
+)
+@pytest.mark.parametrize("reset_first", [False, True])
+def test_the_advice_for_a_damaged_state_works(lesson, exam, damage, reset_first):
     edgesnn("adapt", *lesson)
     once = predictions()
     edgesnn("adapt", *lesson)
     STATE.write_bytes(damage(STATE.read_bytes()))
     assert "model.state" in refusal("adapt", *lesson)
+    if reset_first:
+        edgesnn("reset")
+        assert not STATE.exists()
     edgesnn("reset", "--undo")
     assert predictions() == once
 
@@ -103,6 +160,36 @@ def test_reset_is_refused_while_an_adapt_runs_that_has_not_saved_yet():
 def test_reset_leaves_a_file_that_is_not_state(lesson):
     assert "not an edgesnn state" in refusal("reset", "--state", "sensor.csv")
     assert Path("sensor.csv").exists()
+
+
+@pytest.mark.parametrize("content", [b"start,end,label\n" * 200, bytes(512) + b"samples!" * 9000])
+@pytest.mark.parametrize("options", [(), ("--undo",)])
+def test_a_history_does_not_make_another_kind_of_file_a_state(lesson, content, options):
+    edgesnn("adapt", *lesson)
+    STATE.write_bytes(content)
+    assert "not an edgesnn state" in refusal("reset", *options)
+    assert STATE.read_bytes() == content
+
+
+def test_a_class_that_was_never_shown_takes_no_output(lesson):
+    assert re.search("Not kept +jupm", edgesnn("adapt", *lesson, "--new-class", "jupm").stdout)
+    jumping = *write_recording("jumping", [3]), *NUMPY
+    assert summary("adapt", *jumping, "--new-class", "jump")["classes_not_kept"] == []
+
+
+def test_an_added_class_can_be_removed_and_brought_back():
+    lesson = *write_recording(order=(0, 1, 2, 3)), *NUMPY
+    edgesnn("adapt", *lesson, "--new-class", "jump")
+    learned = STATE.read_bytes()
+    assert "part of the bundle" in refusal("remove-class", "jump", "walk")
+    assert "'swim'" in refusal("remove-class", "swim")
+    assert STATE.read_bytes() == learned
+    assert "now rest, walk, run." in edgesnn("remove-class", "Jump").stdout
+    assert summary("eval", *write_recording("test", seed=1), *NUMPY)["accuracy"] > 0.85
+    edgesnn("adapt", *write_recording("swimming", [4]), *NUMPY, "--new-class", "swim")
+    for _ in range(2):
+        edgesnn("reset", "--undo")
+    assert STATE.read_bytes() == learned
 
 
 def test_a_new_class_needs_to_be_named_and_a_spare_slot():

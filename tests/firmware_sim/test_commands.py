@@ -88,7 +88,21 @@ def test_from_a_bundle_to_a_learning_board_and_back(small):
         assert decided[-1]["label"] == "jump" != frozen[-1]["label"]
         edgesnn("board", "pull", "board.tty")
     assert Path("model.state").read_bytes() == Path("host").read_bytes()
-    assert Path("model.state.undo").exists()
+
+
+def test_pulling_twice_keeps_the_earlier_state_and_a_typing_error_takes_no_output(small):
+    edgesnn("adapt", *write_recording("host", shift=0.5), *NUMPY)
+    good = Path("model.state").read_bytes()
+    with learning_board(small) as (port, _):
+        said = edgesnn("adapt", *write_recording(), "--device", port, "--new-class", "jupm").stdout
+        assert "Not kept" in said
+        status = summary("board", "status", port)
+        assert status["outputs"] == list(NAMES[:3]) and all(status["examples"].values())
+        for _ in range(2):
+            edgesnn("board", "pull", port)
+    assert Path("model.state").read_bytes() != good
+    edgesnn("reset", "--undo")
+    assert Path("model.state").read_bytes() == good
 
 
 def test_a_named_board_gives_its_sectors_and_refuses_a_bundle_that_is_too_large(small, tmp_path):

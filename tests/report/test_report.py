@@ -52,6 +52,15 @@ def test_its_figures_are_those_of_eval_before_and_after():
     assert Page().within("h3")[:2] == [f"Pretrained: {before:.1%}", f"Adapted: {after:.1%}"]
 
 
+def test_it_gives_each_classs_recall_and_precision():
+    lesson = *write_recording(), *NUMPY
+    edgesnn("adapt", *lesson)
+    scores = summary("eval", *lesson, "--report", "r.html")
+    cells = " ".join(Page().within("td"))
+    for name in NAMES[:3]:
+        assert f"{name} {scores['recall'][name]:.1%} {scores['precision'][name]:.1%}" in cells
+
+
 def test_the_raster_holds_the_spikes_of_the_neurons_equation():
     edgesnn("eval", *write_recording(order=(0, 1)), *NUMPY, "--report", "r.html")
     layer, membrane, spikes = random_model().network.layers[0], 0, 0

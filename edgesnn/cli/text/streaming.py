@@ -33,6 +33,8 @@ def adapted(s: Summary) -> Lines:
             f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
         ]:
             yield row("Decided", ", ".join(decided))
+    if names := ", ".join(s["classes_not_kept"]):
+        yield row("Not kept", f"{names}: a new class takes no spare output until it is shown")
     if s["drift"]:
         yield row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
     elif not shown and (s["can_drift"] or "accuracy" not in s):
@@ -50,11 +52,12 @@ def evaluated(s: Summary) -> Lines:
     if "recall" in s:
         rows = zip(s["recall"].items(), s["confusion"], strict=True)
         body = [
-            [f"{number} {name}", percent(recall), *map(str, counts)]
+            [f"{number} {name}", percent(recall), percent(s["precision"][name]), *map(str, counts)]
             for number, ((name, recall), counts) in enumerate(rows)
         ]
         yield ""
-        yield from table(["label, then decided as", "recall", *map(str, range(len(body)))], body)
+        header = ["label, then decided as", "recall", "precision", *map(str, range(len(body)))]
+        yield from table(header, body)
 
 
 def calibrated(s: Summary) -> Lines:

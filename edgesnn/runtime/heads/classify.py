@@ -160,6 +160,7 @@ class Accuracy:
             "accuracy": _share(right.sum(), counts.sum()),
             "settled_accuracy": _share(self._settled[1], self._settled.sum()),
             "recall": dict(zip(names, map(_share, right, counts), strict=True)),
+            "precision": dict(zip(names, map(_share, right, labelled.sum(0)), strict=True)),
             "confusion": labelled[:, : len(names)].tolist(),
             "decided": dict(zip(names, self._confusion.sum(0).tolist(), strict=False)),
             "unsure": int(self._confusion[:, -1].sum()),

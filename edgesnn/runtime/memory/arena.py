@@ -75,6 +75,10 @@ class Arena:
             mean = view[..., :index].mean(-1)
             view[..., index] = mean if view.dtype.kind == "f" else np.floor(mean)
 
+    def layers_have_learned(self) -> bool:
+        layers = (f"layers.{index}" for index in range(len(self.model.network.layers)))
+        return any(not np.array_equal(self.weights(x)[0], self._pretrained(x)[0]) for x in layers)
+
     def network(self, outputs: int) -> Network:
         """A copy of the network as it is now, with the first `outputs` outputs."""
         parts = self.model.network.parts

@@ -98,7 +98,17 @@ def require_state_file(path: Path) -> None:
         raise EdgeSNNError(f"{path}: not an edgesnn state file. Name another with --state.")
 
 
+def starts_blank(path: Path) -> bool:
+    """Whether a file starts as a lost or an erased sector does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(_PREFIX.size) in (bytes(_PREFIX.size), b"\xff" * _PREFIX.size)
+
+
 def read_state(path: Path) -> State:
+    if starts_blank(path):
+        raise damaged(path, "its start is blank, or it is not an edgesnn state file")
     require_state_file(path)
     if path.stat().st_size > MAX_ARENA_BYTES:
         raise damaged(path, "it is over 2 GiB")
