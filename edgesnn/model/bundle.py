@@ -24,7 +24,7 @@ from edgesnn.model.checks import (
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.model.model import Model
 
-FORMAT, VERSION = "edgesnn bundle", 2
+FORMAT, VERSION = "edgesnn bundle", 3
 MANIFEST, GRAPH = "manifest.json", "model.onnx"
 _FILE_NAME = re.compile(r"\w[\w.]*")  # so that a manifest cannot point outside its folder
 

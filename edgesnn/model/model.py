@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from edgesnn.model.checks import require
+from edgesnn.model.checks import SINCE_3, require
+from edgesnn.model.matching import Matching
 from edgesnn.model.network import Network
 from edgesnn.model.sensing import FrontEnd, Signal
 from edgesnn.model.settings import Decoding, Learning, Outputs, Rehearsal
@@ -19,6 +20,7 @@ class Model:
     decoding: Decoding
     learning: Learning
     rehearsal: Rehearsal
+    matching: Matching | None = field(default=None, metadata=SINCE_3)
 
     def __post_init__(self) -> None:
         inputs, *_, outputs = self.network.widths
@@ -34,6 +36,17 @@ class Model:
         require(len(self.rehearsal.jitter) == inputs, "anchors are made of frames")
         require(self.look_back_frames >= self.longest_example, "the history holds an example")
         self._check_steps()
+        if self.matching:
+            self._check_matching(self.matching)
+
+    def _check_matching(self, matching: Matching) -> None:
+        rehearsal, values = self.rehearsal, matching.parts * len(matching.projection)
+        has_classes = self.outputs.mean is None and rehearsal.anchors.size
+        require(has_classes and not self.is_image, "prototypes are of a stream's anchored classes")
+        require(len(matching.prototypes) == len(self.outputs.names), "each class has prototypes")
+        require(values == rehearsal.rows * self.front_end.width, "the projection fits an example")
+        is_frame = rehearsal.span == rehearsal.rows == 1
+        require(is_frame or not self.continuous, "with a latency, prototypes are of one frame")
 
     def _check_steps(self) -> None:
         encoder, weights = self.front_end.encoder, self.decoding.step_weights

@@ -19,7 +19,7 @@ from edgesnn.model.checks import require_version
 from edgesnn.model.flat import flatten, unflatten
 from edgesnn.storage import write_atomically
 
-KIND, VERSION = "checkpoint", 2
+KIND, VERSION = "checkpoint", 3
 
 
 def save_checkpoint(model: Model, path: str | Path) -> None:
