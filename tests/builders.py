@@ -1,5 +1,6 @@
 """Small models and synthetic recordings, for any test. Nothing here imports PyTorch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from edgesnn.model import (
     FrontEnd,
     Layer,
     Learning,
+    Matching,
     Model,
     Network,
     Outputs,
@@ -131,6 +133,25 @@ def random_model(
         Learning(**(settings | learning)),
         _rehearsal(signal, front_end, answers, span=4 if continuous else frames),
     )
+
+
+def matching_model(*, parts=1, lopsided=False, slots=12, **options):
+    """`random_model` with prototypes, and so with templates and lessons that check themselves."""
+    model = random_model(**options)
+    rehearsal = replace(model.rehearsal, slots=slots, replays=24)
+    if model.continuous:  # an example is one frame
+        one_frame = {"anchors": rehearsal.anchors[:, :, -1:].copy(), "span": 1, "spacing": 1}
+        rehearsal = replace(rehearsal, **one_frame, steps=4, warm_up=1)
+    anchors = rehearsal.anchors
+    inputs = anchors[0, 0].size // parts
+    spread = anchors.std(1).mean() + 1  # within a class
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(inputs, min(inputs, 8))))[0]
+    scale = 1024 * np.sqrt(512 / directions.shape[1]) / spread
+    projection = np.rint(directions * scale).astype(np.int16)
+    prototypes = np.zeros((*anchors.shape[:2], parts, directions.shape[1]), np.int8)
+    prototypes[...] = [Matching(projection, prototypes).embed(each) for each in anchors]
+    shares = np.log(np.float32([0.8, 0.15, 0.05])) if lopsided else None
+    return replace(model, rehearsal=rehearsal, matching=Matching(projection, prototypes, shares))
 
 
 def write_model(folder, model=None):

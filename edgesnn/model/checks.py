@@ -11,8 +11,8 @@ MAX_FAN_IN, MAX_SITES, MAX_REPLAY_STEPS = 65_535, 2**21, 10**7
 # What a damaged file raises while it is parsed. The last is for deep nesting.
 PARSING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError)
 
-# For a field that earlier format versions lack. It is not stored while it has its default, so that an
-# older model keeps the checksum that its learned state is tied to.
+# For a field that earlier format versions lack. It is not stored while it has its default, so that
+# an older model keeps the checksum that its learned state is tied to.
 SINCE_2, SINCE_3 = {"since": 2}, {"since": 3}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
@@ -13,7 +14,9 @@ from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.engines.jit import elementwise, kernel
 from edgesnn.runtime.heads import Decisions, Head
 from edgesnn.runtime.learning.drift import Drift
-from edgesnn.runtime.learning.learners import Learner
+from edgesnn.runtime.learning.learners import Learner, Online, Rehearsing
+from edgesnn.runtime.learning.lessons import Lessons
+from edgesnn.runtime.learning.templates import Templates
 from edgesnn.runtime.memory.arena import Arena
 
 _VALUES_AT_ONCE = 1 << 16  # which bounds the temporary arrays
@@ -34,7 +37,12 @@ class Pipeline:
         self.framer = Framer(model.signal, model.front_end.analysis, arena.views)
         self._aligner = LabelAligner(head.loss.no_label)
         self._standardise = engine.bind(standardise)
-        self._decoder = head.decoder(arena, engine, marks_recordings)
+        self._templates = self._lessons = None
+        if model.matching and not isinstance(learner, Online):
+            self._templates = Templates(arena, model.matching)
+            if isinstance(learner, Rehearsing):
+                self._lessons = Lessons(arena, self._templates, learner)
+        self._decoder = head.decoder(arena, engine, marks_recordings, self._templates)
         self.names, self._is_image = model.outputs.names, model.is_image
         values_a_sample = max(model.signal.channels * model.front_end.encoder.steps, 16)
         self._samples_at_once = max(model.front_end.hop, _VALUES_AT_ONCE // values_a_sample)
@@ -70,8 +78,37 @@ class Pipeline:
 
     def run(self, frames: ndarray, labels: ndarray | None, ends: ndarray) -> Decisions:
         """Decides on the frames, and learns from their labels. `ends` are their last samples."""
-        scores, taught = self.learner.run(frames, labels)
-        return self._decoder.decode(ends, scores, taught, self.names)
+        if self._templates is None:
+            scores, taught = self.learner.run(frames, labels)
+            return self._decoder.decode(ends, scores, taught, self.names)
+        parts = []
+        for at, scores, taught in self._run_in_periods(frames, labels):
+            if self._arena.model.continuous:  # any other model's decoder matches whole recordings
+                self._templates.combine_frames(scores[:, : len(self.names)], frames[at])
+            parts.append(self._decoder.decode(ends[at], scores, taught, self.names))
+        return Decisions.join(parts)
+
+    def scores(self, frames: ndarray, labels: ndarray | None) -> ndarray:
+        """The network's alone."""
+        if self._lessons is None or not len(frames):
+            return self.learner.run(frames, labels)[0]
+        return np.concatenate([scores for _, scores, _ in self._run_in_periods(frames, labels)])
+
+    def _run_in_periods(
+        self, frames: ndarray, labels: ndarray | None
+    ) -> Iterator[tuple[slice, ndarray, ndarray]]:
+        """Stretches in which the templates stay the same, and whose frames the history keeps."""
+        model, lessons, start = self._arena.model, self._lessons, 0
+        kept = model.rehearsal.history - model.decoding.typical_frames
+        has_labels = labels is not None and labels.max() >= 0
+        while start < len(frames):
+            count = len(frames) if model.continuous else kept
+            if lessons and (has_labels or not lessons.is_idle):
+                count = min(count, lessons.period - self.clock % lessons.period)
+            at, start = slice(start, start + count), start + count
+            yield at, *self.learner.run(frames[at], None if labels is None else labels[at])
+            if lessons and self.clock % lessons.period == 0:
+                lessons.end_period()
 
     def _frames(self, features: Frames) -> ndarray:
         front_end, self._last_frame_is_valid = self._front_end, features.valid[-1]
@@ -118,15 +155,19 @@ class Pipeline:
         if not self._last_frame_is_valid:
             last_label = self._aligner.none
         self.learner.end_recording(last_label, self.framer.samples)
+        if self._lessons:
+            self._lessons.update_templates()
         return Decisions.join(parts) if parts else self._no_decisions()
 
     def label_past(self, label: int, begin: int, end: int) -> None:
         self.learner.label_past(label, begin, end)
+        if self._lessons:
+            self._lessons.update_templates()
         if self._drift:
             self._drift.restart()
 
     def consolidate(self) -> None:
-        self.learner.consolidate()
+        (self._lessons or self.learner).consolidate()
         if self._drift:
             self._drift.update_offset(len(self.names))
 

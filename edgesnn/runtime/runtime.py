@@ -18,6 +18,7 @@ from edgesnn.runtime.heads import Decisions, head_for
 from edgesnn.runtime.learning.build import build_tess
 from edgesnn.runtime.learning.drift import Drift, can_drift
 from edgesnn.runtime.learning.learners import Frozen, Learner
+from edgesnn.runtime.learning.lessons import named_findings
 from edgesnn.runtime.learning.rules import RULES
 from edgesnn.runtime.memory.arena import Arena, dump_with_views
 from edgesnn.runtime.memory.plan import plan
@@ -155,6 +156,11 @@ class Runtime:
         """How far `label_past` reaches, in seconds, or in samples if the model has no rate."""
         return self.model.look_back
 
+    @property
+    def findings(self) -> dict[str, dict[str, int]]:
+        """How often the check on a lesson has found each thing, by the class that it concerned."""
+        return named_findings(self.arena.views.get("lesson.findings", ()), self.names)
+
     def process(self, samples: ArrayLike, labels: ArrayLike | None = None) -> Decisions:
         """Decides on `samples`, [time, channels], and then learns from their `labels`.
 
@@ -174,7 +180,7 @@ class Runtime:
         y = None if labels is None else self._labels(labels, len(x))
         if y is not None and np.abs(x).max(initial=0) > FRAME_LIMIT:
             raise EdgeSNNError(f"Frames to learn from lie within ±{FRAME_LIMIT:g}; these do not.")
-        scores, _ = self._pipeline.learner.run(x, y)
+        scores = self._pipeline.scores(x, y)
         return self.arena.format.decode(scores[:, : len(self.names)])
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from edgesnn.runtime.heads.decisions import Decisions
+from edgesnn.runtime.learning.templates import Templates
 from edgesnn.runtime.memory.arena import Arena
 
 Names = tuple[str, ...]
@@ -27,8 +28,14 @@ class Decoder(Protocol):
 class RecordingDecoder:
     """Decides on a recording's mean scores. Where no end comes, it slides a window instead."""
 
-    def __init__(self, decide: Decide, arena: Arena, marks_recordings: bool | None) -> None:
-        self._decide, self._seen = decide, arena["seen"]
+    def __init__(
+        self,
+        decide: Decide,
+        arena: Arena,
+        marks_recordings: bool | None,
+        templates: Templates | None,
+    ) -> None:
+        self._decide, self._seen, self._templates = decide, arena["seen"], templates
         self._total, self._recent, self._frames = arena["total"], arena["recent"], 0
         window, longest = len(self._recent), arena.model.decoding.longest_frames
         self._slides_from = {True: np.inf, False: window, None: longest + 1}[marks_recordings]
@@ -44,12 +51,17 @@ class RecordingDecoder:
         self._recent[:] = joined[-window:]
         due = np.flatnonzero((ages >= self._slides_from) & (ages % max(1, window // 4) == 0))
         sums = joined[:, : len(names)].cumsum(0, self._total.dtype)
-        return self._decide(ends[due], sums[due + window] - sums[due], window, taught[due], names)
+        sums = sums[due + window] - sums[due]
+        if self._templates and len(due):
+            self._templates.combine_history(sums, window, len(scores) - 1 - due)
+        return self._decide(ends[due], sums, window, taught[due], names)
 
     def end_recording(self, last_sample: int, names: Names) -> Decisions | None:
         if not self._frames:
             return None
         sums, taught = self._total[None, : len(names)], np.count_nonzero(self._seen, keepdims=True)
+        if self._templates:
+            self._templates.combine_history(sums, self._frames, np.zeros(1, int))
         decisions = self._decide(np.array([last_sample]), sums, self._frames, taught, names)
         self._frames = 0
         self._total.fill(0)

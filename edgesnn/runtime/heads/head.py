@@ -15,6 +15,7 @@ from edgesnn.runtime.engines.number_formats import FORMATS, NumberFormat
 from edgesnn.runtime.heads.decisions import Decisions
 from edgesnn.runtime.heads.decoders import Decoder, Names, PictureDecoder, RecordingDecoder
 from edgesnn.runtime.learning.losses import Loss
+from edgesnn.runtime.learning.templates import Templates
 from edgesnn.runtime.memory.arena import Arena
 from edgesnn.runtime.memory.buffers import Buffer
 
@@ -86,12 +87,18 @@ class Head(ABC):
         """A decision on the serial line. `back` counts the samples that came after it."""
         return np.dtype([("back", "<u2"), *self.wire_fields()])
 
-    def decoder(self, arena: Arena, engine: Engine, marks_recordings: bool | None) -> Decoder:
+    def decoder(
+        self,
+        arena: Arena,
+        engine: Engine,
+        marks_recordings: bool | None,
+        templates: Templates | None,
+    ) -> Decoder:
         if self.model.continuous:
             return self.frame_decoder(arena, engine)
         if self.model.is_image:
             return PictureDecoder(self.decide, arena)
-        return RecordingDecoder(self.decide, arena, marks_recordings)
+        return RecordingDecoder(self.decide, arena, marks_recordings, templates)
 
     def merged_decoding(self, arena: Arena, outputs: int) -> Decoding:
         """The settings of a new model that starts where this arena is now."""

@@ -12,7 +12,7 @@ from edgesnn.model.network import SURROGATE_HEIGHT
 from edgesnn.runtime.engines.arithmetic.integers import JITTER_BITS, SURROGATE_BITS
 from edgesnn.runtime.learning.losses import Loss
 from edgesnn.runtime.learning.replay import ReplaySettings
-from edgesnn.runtime.learning.replay_buffer import ExampleTargets, ReplayBuffer
+from edgesnn.runtime.learning.replay_buffer import ExampleTargets, LessonMarks, ReplayBuffer
 from edgesnn.runtime.learning.tess import (
     ExtraInputs,
     SiteUpdate,
@@ -124,10 +124,12 @@ def build_replay_buffer(arena: Arena, settings: Learning) -> ReplayBuffer:
     model, rehearsal = arena.model, arena.model.rehearsal
     anchor_targets = np.ascontiguousarray(arena.format.encode_targets(rehearsal.anchor_targets))
     targets = ExampleTargets(arena["example_targets"], anchor_targets, arena["segment_targets"])
+    marks = LessonMarks(arena["lesson.fresh"], arena["lesson.stale"]) if model.matching else None
     return ReplayBuffer(
         **{name: arena[name] for name in ReplayBuffer._fields if name in arena.views},
         anchors=np.ascontiguousarray(rehearsal.anchors),
         targets=targets if len(targets.latest) else None,
+        marks=marks,
         whole_recordings=not model.continuous,
         delay=settings.t_l if model.continuous else model.decoding.longest_frames,
         span=rehearsal.span,

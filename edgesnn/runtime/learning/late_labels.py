@@ -70,5 +70,8 @@ class LateLabels:
             if group != label:  # the class's later examples move down by one
                 filled = buffer.filled[group] = buffer.seen[group] = buffer.filled[group] - 1
                 buffer.examples[group, slot:filled] = buffer.examples[group, slot + 1 : filled + 1]
+                if marks := buffer.marks:
+                    marks.fresh[group, slot:] = [*marks.fresh[group, slot + 1 :], 0]
+                    marks.stale[group] = 1
                 numbers[numbers == number] = 0
                 numbers[(numbers > number) & (numbers <= (group + 1) * slots)] -= 1

@@ -20,7 +20,7 @@ from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.engines.jit import kernel
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings
 from edgesnn.runtime.learning.late_labels import LateLabels
-from edgesnn.runtime.learning.replay import ReplaySettings, rehearse
+from edgesnn.runtime.learning.replay import ReplaySettings, rehearse, score_examples
 from edgesnn.runtime.learning.replay_buffer import (
     LIVE_SEGMENT,
     ReplayBuffer,
@@ -80,6 +80,11 @@ class Learner(ABC):
 
 
 class Frozen(Learner):
+    def __init__(self, arena: Arena, engine: Engine, network: Network) -> None:
+        if arena.model.matching and not arena.model.continuous:  # examples are cut from the history
+            network = network._replace(history=History(arena["history"]))
+        super().__init__(arena, engine, network)
+
     def use(self, network: Network) -> None:
         self.network, self._infer = network, self._engine.bind(infer, network)
 
@@ -204,9 +209,22 @@ class Rehearsing(Learner):
         self.network, self._infer = network, self._engine.bind(infer, network)
         self._learn = self._engine.bind(learn_by_rehearsal, network, *self._records)
         self._rehearse = self._engine.bind(rehearse, network, *self._records)
+        if self._buffer.marks:
+            self._score = self._engine.bind(score_examples, network, self._records[-1])
+
+    @property
+    def has_open_segment(self) -> bool:
+        return self._labels.item(LIVE_SEGMENT) >= 0
+
+    def summed_scores(self, examples: ndarray) -> ndarray:
+        """[examples, capacity]: over the steps of a replay that would teach."""
+        settings = self._records[-1]
+        scores = np.empty((len(examples), settings.steps, self._capacity), self._dtype)
+        self._score.run(examples, scores)
+        return scores[:, settings.warm_up :].sum(1)
 
     def _run(self, frames: ndarray, labels: Labels, scores: ndarray, taught: ndarray) -> None:
-        is_idle = not self._pending.item() and self._labels.item(LIVE_SEGMENT) < 0
+        is_idle = not (self._pending.item() or self.has_open_segment)
         if is_idle and (labels is None or not is_labelled(labels).any()):
             self._infer.run(frames, scores, taught)  # the same result, in longer batches
         else:

@@ -86,13 +86,37 @@ def rehearse(
             else:
                 p.copy((targets.anchors if use_anchor else targets.examples)[group, slot], y)
             p.copy(tess.no_target, y[: max(settings.warm_up - first, 0)])
-            for t in range(count):  # the example's rows are stretched over the steps
-                row = (first + t) * examples.shape[1] // settings.steps
-                _dequantize(settings.noise, examples[slot, row], network.inputs[t])
-            forward(network, REPLAY, scores)
+            _run_steps(network, settings, examples[slot], first, scores)
             accumulate_update(tess, scores, y, 0, first)
             if first + count > settings.warm_up:
                 apply_updates(tess, rate[0], rate[1])
+
+
+@kernel
+def score_examples(
+    network: Network,
+    settings: ReplaySettings,
+    examples: Annotated[ndarray, "int8[examples, rows, width]"],
+    scores: Annotated[ndarray, "total[examples, steps, capacity]"],
+) -> None:
+    """Runs examples as replays do, without noise and without learning."""
+    p.copy(0, settings.noise)
+    for index in range(len(examples)):
+        reset_state(network, REPLAY)
+        for first in range(0, settings.steps, len(settings.targets)):
+            block = scores[index][first : first + len(settings.targets)]
+            _run_steps(network, settings, examples[index], first, block)
+
+
+@kernel
+def _run_steps(
+    network: Network, settings: ReplaySettings, example: ndarray, first: int, scores: ndarray
+) -> None:
+    """The steps from `first` on. The example's rows are stretched over all the steps."""
+    for t in range(len(scores)):
+        row = (first + t) * len(example) // settings.steps
+        _dequantize(settings.noise, example[row], network.inputs[t])
+    forward(network, REPLAY, scores)
 
 
 @kernel

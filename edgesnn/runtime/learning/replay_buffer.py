@@ -27,6 +27,13 @@ class ExampleTargets(NamedTuple):
     latest: Annotated[ndarray, "total[targets]"]
 
 
+class LessonMarks(NamedTuple):
+    """For a model with templates, whose replays wait for the end of a lesson."""
+
+    fresh: Annotated[ndarray, "int8[groups, slots]"]  # the examples of this lesson
+    stale: Annotated[ndarray, "int8[groups]"]  # the classes whose templates are out of date
+
+
 class ReplayBuffer(NamedTuple):
     """`edgesnn.model.Rehearsal` describes the settings."""
 
@@ -35,6 +42,7 @@ class ReplayBuffer(NamedTuple):
     seen: Annotated[ndarray, "int32[groups]"]  # the reservoir's count
     anchors: Annotated[ndarray, "int8[groups, anchors, rows, width]"]  # from pretraining
     targets: ExampleTargets | None
+    marks: LessonMarks | None
     history: Annotated[ndarray, "int8[frames, width]"]
     segments: Annotated[ndarray, "segment[2]"]
     # For late labels: an example's number, from 1, and the low 32 bits of its middle frame's.
@@ -106,7 +114,10 @@ def add_example(buffer: ReplayBuffer, which: int, first: int) -> None:
     elif slot < slots:
         middle = first + (last - first + 1) // 2
         _note_source(buffer.recent_examples, group * slots + slot + 1, middle, counters["clock"])
-        counters["pending_replays"] = buffer.replays
+        if buffer.marks is None:
+            counters["pending_replays"] = buffer.replays
+        else:
+            buffer.marks.fresh[group, slot] = buffer.marks.stale[group] = 1
 
 
 @kernel

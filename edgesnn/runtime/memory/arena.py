@@ -60,14 +60,19 @@ class Arena:
         for buffer in self.plan.buffers:
             if buffer.saved or buffer.role == "traces":
                 self[buffer.name].fill(0)
-        for part in filter(self.can_learn, self.model.network.parts):
-            weights, bias = self._pretrained(part)
-            self[f"{part}.weights"][:, : len(bias)] = weights
-            self[f"{part}.bias"][: len(bias)] = bias
         self["segments"]["label"] = -1
         self["recent_examples"].fill(0)
         self["counters"][["pending_replays", "replayed", "random"]] = (0, 0, 0)
         self["counters"]["outputs"] = len(self.model.outputs.names)
+        self.load_pretrained_weights()
+
+    def load_pretrained_weights(self) -> None:
+        for part in filter(self.can_learn, self.model.network.parts):
+            for view, values in zip(self.weights(part), self._pretrained(part), strict=True):
+                view.fill(0)
+                view[..., : values.shape[-1]] = values
+        for added in range(len(self.model.outputs.names), self["counters"][0]["outputs"]):
+            self.add_output(added)
 
     def add_output(self, index: int) -> None:
         """A new class starts as the average of those before it, so it loses until it is taught."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from edgesnn.frontend import Framer
-from edgesnn.model import Layer, Model, Readout
+from edgesnn.model import Layer, Matching, Model, Readout
 from edgesnn.runtime.engines.number_formats import FORMATS, NumberFormat
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.losses import Loss
@@ -30,6 +30,8 @@ def plan(model: Model, precision: str | None = None, block: int | None = None) -
     buffers += _stream(model, form, batch)
     buffers += head.buffers(form)
     buffers += _replay_buffer(model, form, head.loss)
+    if model.matching:
+        buffers += _templates(model, model.matching)
     return Plan(tuple(buffers), form.alignment)
 
 
@@ -101,4 +103,19 @@ def _replay_buffer(model: Model, form: NumberFormat, loss: Loss) -> Iterator[Buf
         ("replay_targets", (model.learning.block, model.outputs.capacity), form.total, False),
         ("replay_noise", (width,), form.value, False),
     ):
-        yield Buffer(name, "rehearsal", shape, dtype, learning=True, saved=saved)
+        is_matched = name == "history" and model.matching and not model.continuous
+        yield Buffer(name, "rehearsal", shape, dtype, learning=not is_matched, saved=saved)
+
+
+def _templates(model: Model, matching: Matching) -> Iterator[Buffer]:
+    classes = model.outputs.capacity
+    for name, shape, dtype in (
+        ("templates", (classes, 2, *matching.prototypes.shape[2:]), "int8"),
+        ("template_sizes", (classes, 2), "int32"),  # how many examples each was made from
+        ("template_gains", (classes, 2), "int32"),  # in score, over the class's prototypes
+        ("lesson.fresh", (classes, model.rehearsal.slots), "int8"),
+        ("lesson.stale", (classes,), "int8"),
+        ("lesson.findings", (classes, 4), "int32"),
+        ("lesson.progress", (3,), "int32"),
+    ):
+        yield Buffer(name, "templates", shape, dtype, learning=True, saved=True)

@@ -7,9 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
-from edgesnn.model import FrontEnd, Model, Rehearsal
+from edgesnn.model import FrontEnd, Matching, Model, Rehearsal
 from edgesnn.runtime.heads import Head
+from edgesnn.runtime.learning.templates import CURRENT, are_used
 from edgesnn.runtime.memory.arena import Arena
+
+# A bundle gets only means of a user's examples, so that it holds no recording.
+_FEWEST_EXAMPLES, _USUAL_EXAMPLES = 3, 8
 
 
 def merge_state(arena: Arena, head: Head, names: tuple[str, ...]) -> Model:
@@ -18,10 +22,11 @@ def merge_state(arena: Arena, head: Head, names: tuple[str, ...]) -> Model:
     while len(names) > len(model.outputs.names) and not arena["seen"][len(names) - 1]:
         names = names[:-1]  # added, but never taught
     for index in range(len(model.outputs.names), len(names)):
-        if not arena["filled"][index]:
+        if arena["filled"][index] < _FEWEST_EXAMPLES:
             raise EdgeSNNError(
-                f"The added class {names[index]!r} has no stored example, so a bundle could "
-                "not keep it. Teach it with `edgesnn adapt` and the default rule."
+                f"The added class {names[index]!r} has fewer than {_FEWEST_EXAMPLES} stored "
+                "examples, and a bundle holds only means of several. Teach it with `edgesnn "
+                "adapt` and the default rule."
             )
     return replace(
         model,
@@ -30,6 +35,7 @@ def merge_state(arena: Arena, head: Head, names: tuple[str, ...]) -> Model:
         outputs=replace(model.outputs, names=names, spare=model.outputs.capacity - len(names)),
         decoding=head.merged_decoding(arena, len(names)),
         rehearsal=_with_examples_as_anchors(arena, len(head.loss.group_names(names))),
+        matching=model.matching and _with_templates(model.matching, arena, len(names)),
     )
 
 
@@ -42,20 +48,44 @@ def _with_offset(front_end: FrontEnd, offset: np.ndarray) -> FrontEnd:
 
 
 def _with_examples_as_anchors(arena: Arena, groups: int) -> Rehearsal:
-    """The user's examples become the anchors of their classes, so later learning keeps them."""
-    old = arena.model.rehearsal
+    """Means of the user's examples become anchors, so that later learning keeps them."""
+    old, means = arena.model.rehearsal, [_mean_examples(arena, each) for each in range(groups)]
     had = old.anchors.shape[1]
-    count = had or int(arena["filled"][:groups].min())  # all classes have anchors, or none does
+    count = had or min(len(frames) for frames, _ in means)  # all classes have anchors, or none
     anchors = np.zeros((groups, count, *old.anchors.shape[2:]), np.int8)
     targets = np.zeros((groups, count, old.anchor_targets.shape[2]), np.float32)
     pretrained = np.s_[: len(old.anchors), :had]
     anchors[pretrained], targets[pretrained] = old.anchors, old.anchor_targets
-    for group, filled in enumerate(arena["filled"][:groups]):
-        if filled:
+    for group, (frames, values) in enumerate(means):
+        if frames:
             kept = round(had * old.anchor_share) if group < len(old.anchors) else 0
-            slots = np.arange(count - kept) % filled
-            stored = arena.format.decode_targets(arena["example_targets"][group, slots])
-            known = ~np.isnan(stored).any(1)  # a bundle holds no NaN
-            targets[group, kept:][known] = stored[known]
-            anchors[group, kept:][known] = arena["examples"][group, slots][known]
+            for slot in range(kept, count):
+                anchors[group, slot] = frames[slot % len(frames)]
+                targets[group, slot] = values[slot % len(frames)]
     return replace(old, anchors=anchors, anchor_targets=targets)
+
+
+def _mean_examples(arena: Arena, group: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Means of a group's examples, several at a time, and of their targets."""
+    targets = arena.format.decode_targets(arena["example_targets"][group, : arena["filled"][group]])
+    complete = np.flatnonzero(~np.isnan(targets).any(1))  # a bundle holds no NaN
+    if len(complete) < _FEWEST_EXAMPLES:
+        return [], []
+    sets = np.array_split(complete, max(1, len(complete) // _USUAL_EXAMPLES))
+    frames = [np.rint(arena["examples"][group, at].mean(0)) for at in sets]
+    return frames, [targets[at].mean(0) for at in sets]
+
+
+def _with_templates(matching: Matching, arena: Arena, classes: int) -> Matching | None:
+    """Each template becomes one more prototype of its class."""
+    if not are_used(arena):
+        return None
+    old, logs = matching.prototypes, matching.log_shares
+    templates = arena["templates"][:classes, CURRENT]
+    prototypes = templates[:, None].repeat(old.shape[1] + 1, 1)
+    prototypes[: len(old), :-1] = old
+    too_few = np.flatnonzero(arena["template_sizes"][: len(old), CURRENT] < _FEWEST_EXAMPLES)
+    prototypes[too_few, -1] = old[too_few, 0]
+    if logs is not None:
+        logs = np.pad(logs, (0, classes - len(logs)), "mean")
+    return replace(matching, prototypes=prototypes, log_shares=logs)
