@@ -22,6 +22,7 @@ from edgesnn.training.loop.progress import Resumable
 from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
 from edgesnn.training.tuning import trials
+from edgesnn.training.tuning.matching import with_matching
 from edgesnn.training.tuning.search import Validation, tune
 from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
@@ -110,6 +111,7 @@ def prepare_for_recipe(data: Recordings, recipe: Recipe, timing: Timing | None =
         encoder=recipe.encoder,
         time_steps=recipe.time_steps,
         timing=timing,
+        seed=recipe.seed,
     )
 
 
@@ -148,4 +150,5 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     described = with_input_means(network.describe(), inputs)
     weights = () if network.step_weights is None else tuple(network.step_weights.tolist())
     scores = activity.scores.cpu().numpy()
-    return assemble_from(described, dataset, inputs, scores, labels, rng, weights)
+    model = assemble_from(described, dataset, inputs, scores, labels, rng, weights)
+    return with_matching(model, dataset, seed)

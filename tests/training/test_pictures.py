@@ -117,7 +117,7 @@ def test_no_anchor_is_a_training_picture(count):
     x = np.random.default_rng(0).normal(size=(count, 6, 6)).astype(np.float32)
     dataset = prepare_for_recipe(as_data(x, np.arange(count, dtype=np.int32) % 3), QUICK)
     anchors = fit(dataset, replace(QUICK, steps=1)).rehearsal.anchors * FRAME_STEP
-    assert anchors.shape[1] == {3: 0, 12: 1, 300: 4}[count]
+    assert anchors.shape[1] == {3: 0, 12: 1, 300: 9}[count]
     distances = np.abs(anchors.reshape(-1, 1, 36) - dataset.frames).mean(-1)
     assert distances.min(initial=1) > 0.3
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, 
 from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels
 from edgesnn.streams import Recording
-from edgesnn.training.data.front_end import SPATIAL_SENSORS
+from edgesnn.training.data.front_end import SPATIAL_SENSORS, group_means, residuals
 from edgesnn.training.losses import Loss, loss_for
 
 _CHUNK = 1 << 14  # samples framed at once
@@ -34,9 +35,9 @@ class Dataset:
     frames: np.ndarray  # [frames, width], of all recordings end to end, before the encoder
     labels: np.ndarray  # [frames] with -1 for none, or [frames, targets] standardised with NaN
     starts: np.ndarray  # [frames]: the first frame of each one's recording
-    ends: tuple[np.ndarray, ...]  # for each group, the frames at which an example may end
+    subjects: np.ndarray  # [frames]: the number of each one's person
+    recorded: int  # the first frames. The rest are copies, as if the sensor were worn otherwise
     within_spread: np.ndarray  # [width]: of frames of one person and class
-    deviations: np.ndarray  # [pairs, width]: how each person's class differs from the average
 
     @cached_property
     def loss(self) -> Loss:
@@ -45,6 +46,34 @@ class Dataset:
     @cached_property
     def groups(self) -> np.ndarray:
         return self.loss.groups_of(self.labels)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """[frames]: a number for each person's group, where the frame has a label."""
+        return self.subjects * len(self.ends) + self.groups
+
+    @cached_property
+    def ends(self) -> tuple[np.ndarray, ...]:
+        """For each group, the frames at which an example may end."""
+        may_end = is_labelled(self.labels)
+        if not self.timing.continuous:
+            may_end &= np.diff(self.starts, append=-1) != 0
+        groups = range(len(self.loss.group_names(self.outputs.names)))
+        return tuple(np.flatnonzero(may_end & (self.groups == index)) for index in groups)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """[groups]: how many examples were recorded."""
+        return np.array([np.searchsorted(at, self.recorded) for at in self.ends])
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """[pairs, width]: how each person's class differs from the average."""
+        if self.spatial:  # these are augmented by shifts, and not with noise
+            return np.zeros((1, self.front_end.width), np.float32)
+        usable = is_labelled(self.labels)
+        present, pairs = np.unique(self.pairs[usable], return_inverse=True)
+        return residuals(group_means(self.frames[usable], pairs), present % len(self.ends))
 
     @property
     def targets(self) -> np.ndarray:
@@ -62,7 +91,7 @@ class Dataset:
     @property
     def examples(self) -> float:
         """In an epoch: the labelled recordings, or as many crops as cover the labelled frames."""
-        return sum(map(len, self.ends)) / (self.crop_frames if self.timing.continuous else 1)
+        return self.counts.sum() / (self.crop_frames if self.timing.continuous else 1)
 
     @property
     def time_steps(self) -> int:
@@ -73,6 +102,11 @@ class Dataset:
     def lengths(self) -> np.ndarray:
         """Frames in each recording."""
         return np.unique(self.starts, return_counts=True)[1]
+
+    @cached_property
+    def longest_frames(self) -> int:
+        """Of a recording that gets one decision. An example is cut from the end of a longer one."""
+        return math.ceil(1.5 * np.percentile(self.lengths, 99))
 
     @property
     def latency_frames(self) -> int:
@@ -128,6 +162,13 @@ class Dataset:
         labels[skipped | (self.groups[at] != self.groups[lasts])] = self.loss.no_label
         return self.frames[at], labels
 
+    def cut(self, lasts: np.ndarray, span: int, rows: int) -> np.ndarray:
+        """Examples [lasts, rows, width] before the encoder, as the runtime cuts them."""
+        longest = span if self.timing.continuous else self.longest_frames
+        firsts = np.maximum(self.starts[lasts], lasts + 1 - longest)
+        lengths = (lasts - firsts + 1)[:, None]
+        return self.frames[firsts[:, None] + (2 * np.arange(rows) + 1) * lengths // (2 * rows)]
+
     def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Applies the encoder. A picture that is the same at every step is stored only once."""
         encoder, (time, size, width) = self.front_end.encoder, crops.shape
@@ -136,6 +177,11 @@ class Dataset:
         elif encoder.spikes:
             crops = encode(encoder, crops.reshape(time, -1)).reshape(crops.shape)
         return crops, labels.repeat(encoder.steps, 0)
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """`Dataset.starts`, for recordings with these numbers of frames."""
+    return np.repeat(lengths.cumsum() - lengths, lengths)
 
 
 def frames_of(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:

@@ -39,30 +39,48 @@ def fit_front_end(
     if config is None:
         return FrontEnd(mean, scale), residuals(standard, groups).std(0)
 
-    within = _covariance(residuals(standard, groups))
+    within = covariance(residuals(standard, groups))
     within += np.diag(_SHRINKAGE * np.diag(within) + _RIDGE)
-    variances, axes = np.linalg.eigh(within)
-    whitening = axes / np.sqrt(variances)
-    variances, axes = np.linalg.eigh(whitening.T @ _covariance(standard) @ whitening)
-    variances, axes = np.maximum(variances[::-1][:WIDTH], 1), axes[:, ::-1][:, :WIDTH]
+    axes, variances = discriminant_axes(within, covariance(standard), WIDTH)
+    variances = np.maximum(variances, 1)
     gains = variances ** (-_FLATTENING / 2)
     gains /= np.sqrt(np.mean(variances * gains**2))
-    projection = np.ascontiguousarray(whitening @ axes * gains, np.float32)
+    projection = np.ascontiguousarray(axes * gains, np.float32)
     return FrontEnd(mean, scale, config, projection), gains.astype(np.float32)
+
+
+def discriminant_axes(
+    within: np.ndarray, total: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Axes [features, count] that whiten the covariance `within`, and the variance along each.
+
+    They are those along which the `total` covariance is largest.
+    """
+    variances, axes = np.linalg.eigh(within)
+    whitening = axes / np.sqrt(variances)
+    variances, axes = np.linalg.eigh(whitening.T @ total @ whitening)
+    return whitening @ axes[:, ::-1][:, :count], variances[::-1][:count]
+
+
+def parts_of(runs: np.ndarray, parts: int) -> np.ndarray:
+    """Cuts each run of equal values into equal parts, and returns each element's part."""
+    firsts = np.flatnonzero(np.diff(runs, prepend=-1))
+    lengths = np.diff(firsts, append=len(runs))
+    return (np.arange(len(runs)) - firsts.repeat(lengths)) * parts // lengths.repeat(lengths)
 
 
 def residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return values - group_means(values, groups)[groups]
 
 
-def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """[groups, columns]; zero for a number that no row has."""
-    counts = np.maximum(np.bincount(groups), 1)
-    sums = np.stack([np.bincount(groups, column) for column in values.T], 1)
+def group_means(values: np.ndarray, groups: np.ndarray, count: int = 0) -> np.ndarray:
+    """[groups, columns], for at least `count` groups; zero for a number that no row has."""
+    counts = np.maximum(np.bincount(groups, minlength=count), 1)
+    sums = np.stack([np.bincount(groups, column, count) for column in values.T], 1)
     return (sums / counts[:, None]).astype(np.float32)
 
 
-def _covariance(centred: np.ndarray) -> np.ndarray:
+def covariance(centred: np.ndarray) -> np.ndarray:
     return (centred.T @ centred).astype(np.float64) / len(centred)
 
 

@@ -11,20 +11,23 @@ from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.frontend import SENSORS, feature_config_for, is_labelled, to_frames
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FrontEnd, Outputs, Signal
+from edgesnn.model.matching import MAX_PARTS
 from edgesnn.streams import Recording, Recordings
-from edgesnn.training.data.dataset import Dataset, Timing, labelled_features
+from edgesnn.training.data.dataset import Dataset, Timing, labelled_features, starts_of
 from edgesnn.training.data.front_end import (
     SPATIAL_SENSORS,
     choose_encoder,
     fit_front_end,
     fit_spatial_front_end,
-    group_means,
+    parts_of,
     residuals,
 )
+from edgesnn.training.data.wearing import can_be_worn, with_copies
 from edgesnn.training.losses import Loss, loss_for
 
 _USUAL_LATENCY_S = {"emg": 0.3, "motion": 2.0, "events": 0.3}  # and 1 for the others
 _LATENCY_WITHOUT_RATE, _SHORTEST_LATENCY = 64, 4  # samples
+_FRAMES_PER_PART = 4  # of one person's class, at least, to show how the part varies
 
 
 def prepare(
@@ -37,10 +40,12 @@ def prepare(
     time_steps: int | None = None,
     timing: Timing | None = None,
     front_end: FrontEnd | None = None,
+    seed: int = 0,
 ) -> Dataset:
     """Fits a front end to the recordings, and runs them through it.
 
-    `timing` overrides `latency`. A `front_end` is used as it is, encoder included.
+    A worn sensor's recordings get copies that are worn in other ways, which `seed` chooses.
+    `timing` overrides `latency`. A `front_end` is used as it is, encoder included, with no copies.
     """
     check_choice("sensor", sensor, SENSORS)
     spike_encoder, is_image = choose_encoder(sensor, encoder, time_steps), sensor == "image"
@@ -57,33 +62,32 @@ def prepare(
     lengths = np.array([len(labels) for _, labels in framed])
     features, labels = (np.concatenate(column) for column in zip(*framed, strict=True))
     subjects = np.unique([each.subject or "" for each in data.recordings], return_inverse=True)[1]
+    subjects = subjects.repeat(lengths)
+    starts = np.arange(len(labels)) if is_image else starts_of(lengths)
 
     usable = is_labelled(labels)
     groups, count = loss.groups_of(labels), len(loss.group_names(outputs.names))
-    may_end = usable if each_frame else usable & np.isin(range(len(labels)), lengths.cumsum() - 1)
-    ends = tuple(np.flatnonzero(may_end & (groups == index)) for index in range(count))
-    if missing := [name for name, at in zip(outputs.names, ends, strict=False) if not len(at)]:
+    sizes = np.bincount(groups[usable], minlength=count)
+    if missing := [name for name, size in zip(outputs.names, sizes, strict=False) if not size]:
         raise EdgeSNNError(f"No usable sample has the label {', '.join(map(repr, missing))}.")
 
+    pairs, is_given = (subjects * count + groups)[usable], front_end is not None
     if sensor in SPATIAL_SENSORS:  # these are augmented by shifts, and not with noise
         front_end = front_end or fit_spatial_front_end(signal, spike_encoder, features)
-        frames = to_frames(front_end, features)
         within_spread = np.zeros(front_end.width, np.float32)
-        deviations = within_spread[None]
+    elif front_end:
+        within_spread = residuals(to_frames(front_end, features[usable]), pairs).std(0)
     else:
-        pairs = (np.repeat(subjects, lengths) * count + groups)[usable]
-        if front_end:
-            within_spread = residuals(to_frames(front_end, features[usable]), pairs).std(0)
-        else:
-            front_end, within_spread = fit_front_end(config, features[usable], pairs)
-            front_end = replace(front_end, encoder=spike_encoder)
-        frames, present = to_frames(front_end, features), np.unique(pairs)
-        deviations = group_means(frames[usable], pairs)[present]
-        deviations = residuals(deviations, present % count)
-    starts = np.arange(len(frames)) if is_image else np.repeat(lengths.cumsum() - lengths, lengths)
-    return Dataset(
-        signal, front_end, outputs, timing, frames, labels, starts, ends, within_spread, deviations
-    )
+        if config and not timing.continuous:  # how a word or gesture changes in time is no noise
+            parts = len(pairs) // (_FRAMES_PER_PART * len(np.unique(pairs)))
+            pairs = pairs * MAX_PARTS + parts_of(starts[usable], min(max(parts, 1), MAX_PARTS))
+        front_end, within_spread = fit_front_end(config, features[usable], pairs)
+        front_end = replace(front_end, encoder=spike_encoder)
+    columns = (to_frames(front_end, features), labels, starts, subjects)
+    dataset = Dataset(signal, front_end, outputs, timing, *columns, len(labels), within_spread)
+    if is_given or not can_be_worn(dataset):
+        return dataset
+    return with_copies(dataset, data.recordings, seed)
 
 
 def _choose_timing(data: Recordings, signal: Signal, latency: float | None, loss: Loss) -> Timing:

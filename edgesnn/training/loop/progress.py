@@ -36,7 +36,7 @@ class ProgressFile:
         # Stored files hold this hash, so the recipe's `repr` is part of the format.
         digest = hashlib.sha256(repr(replace(recipe, device=None)).encode())
         for array in (dataset.frames, dataset.labels, dataset.starts):
-            digest.update(array.data)
+            digest.update(array[: dataset.recorded].data)  # the copies follow from the seed
         self._fingerprint, self._saved_at = digest.hexdigest(), time.monotonic()
         self._exists = self._restore()
 

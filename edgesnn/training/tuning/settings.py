@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -55,8 +54,8 @@ def _decoding(
         steps = dataset.time_steps
         return Decoding(None, typical_frames=steps, longest_frames=steps, step_weights=step_weights)
     if not dataset.timing.continuous:
-        typical, long = np.percentile(dataset.lengths, [50, 99])
-        return Decoding(None, typical_frames=int(typical), longest_frames=math.ceil(1.5 * long))
+        typical = int(np.median(dataset.lengths))
+        return Decoding(None, typical_frames=typical, longest_frames=dataset.longest_frames)
     decay, bound = dataset.loss.evidence(dataset.latency_frames, scores, labels)
     return Decoding(dataset.timing.span / dataset.signal.samples_per_unit, decay, bound)
 
