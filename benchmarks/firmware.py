@@ -1,4 +1,4 @@
-"""Instructions a frame and RAM of the C core on an emulated Cortex-M4, on the spoken digits.
+"""Instructions and RAM of the C core on an emulated Cortex-M4, on the spoken digits.
 
 For each speaker, the board starts from the pretrained model and decides on five takes of each
 digit. It then learns from five others, rehearses to the end, and decides on the first five again.
@@ -56,7 +56,7 @@ def row(name: str, costs: Sequence[Cost]) -> str:
 
 
 def measure(board: RemoteRuntime, recordings: Sequence[Recording]) -> None:
-    pretrained, learning, adapted = [], [], []
+    pretrained, learning, lessons, adapted, decisions = [], [], [], [], []
     for speaker in sorted({str(each.subject) for each in recordings}):
         own = [each for each in recordings if each.subject == speaker]
         board.open(learn="none", marks_recordings=True, pretrained=True)
@@ -65,16 +65,24 @@ def measure(board: RemoteRuntime, recordings: Sequence[Recording]) -> None:
         board.open(marks_recordings=True, pretrained=True)
         accuracy(board, takes(own, 0))
         board.save()
-        learning.append(measured(board).learning)
+        costs = measured(board)
+        learning.append(costs.learning)
+        lessons.append(costs.calls.frames * costs.calls.mean)
         board.open(learn="none", marks_recordings=True)
         print(f"Speaker {speaker}: {before:.0%} to {accuracy(board, takes(own, TAKES)):.0%}")
-        adapted.append(measured(board).inference)
+        costs = measured(board)
+        adapted.append(costs.inference)
+        decisions.append(costs.decision)
     board.open(learn="none")
     board.process(recordings[0].samples)
     print("\n| Instructions a frame | Frames | Mean | Highest speaker's mean | Worst |")
     print("|---|---|---|---|---|")
     print(row("Infer, pretrained", pretrained), row("Infer, adapted", adapted), sep="\n")
     print(row("Learn", learning), row("Front end", [measured(board).front_end]), sep="\n")
+    print(row("Decide on a recording", decisions))
+    print(
+        f"\nA whole lesson, past the front end: {np.mean(lessons):,.0f}; at most {max(lessons):,}"
+    )
 
 
 def main() -> None:
@@ -84,7 +92,13 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         folder = Path(work, "model")
-        export(arguments.model, folder, precision="int8", c_folder=folder / "c")
+        export(
+            arguments.model,
+            folder,
+            precision="int8",
+            board=BOARDS["stm32f401"],
+            c_folder=folder / "c",
+        )
         bundle, image = read_bundle(folder), build_for_arm(folder / "c")
         with emulated(image) as port, connect(port, bundle) as board:
             measure(board, read_recordings(arguments.data).recordings)

@@ -30,9 +30,11 @@ def bundle(shared_bundle, tmp_path):
 
 @pytest.fixture(scope="session")
 def core_of(tmp_path_factory):
-    """The C library for one of `cores.MODELS`, built once."""
-    from cores import MODELS, Core
+    """The C library for one of the models in `cores`, built once."""
+    from cores import MATCHING_MODELS, MODELS, Core
 
     return functools.cache(
-        lambda name: Core(tmp_path_factory.mktemp(name) / "model", MODELS[name]())
+        lambda name: Core(
+            tmp_path_factory.mktemp(name) / "model", (MODELS | MATCHING_MODELS)[name]()
+        )
     )

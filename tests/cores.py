@@ -1,16 +1,20 @@
 """The C core, built for the host with sanitizers or for an emulated Cortex-M4."""
 
+import atexit
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
+import tempfile
 import tty
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from boards import small_bundle
-from builders import random_model
+from builders import matching_model, random_model
 
 from edgesnn.export.c import write_c
 from edgesnn.export.quantize import quantize
@@ -59,6 +63,21 @@ MODELS = {
     ),
     "regression": lambda: _with_direct_path(random_model(sensor="emg", regression=True)),
 }
+# With prototypes. Learning with the readout alone harms them, so that its replays are undone.
+_matching = functools.partial(matching_model, readout_only_step=-50.0)
+MATCHING_MODELS = {
+    "frames": lambda: _matching(channels=11),
+    "lopsided": lambda: _matching(continuous=False, lopsided=True),
+    "parts": lambda: _matching(continuous=False, parts=4, channels=9),
+}
+
+
+@functools.cache
+def _objects_for(target):
+    """A folder for the library, which is compiled once for all models."""
+    folder = tempfile.mkdtemp(target)
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder)
 
 
 class Core:
@@ -72,9 +91,8 @@ class Core:
     def built(self, target):
         needs(*{"host": ["gcc"], "m4": [ARM_GCC, QEMU]}[target])
         if target not in self._built:
-            self._built[target] = (build_for_host if target == "host" else build_for_arm)(
-                self.folder
-            )
+            build = build_for_host if target == "host" else build_for_arm
+            self._built[target] = build(self.folder, objects=_objects_for(target))
         return self._built[target]
 
     def port(self, target):

@@ -1,5 +1,7 @@
 """Lessons that use every part of a learner, for a `Runtime` or a board."""
 
+import itertools
+
 import numpy as np
 from builders import labelled_stream, regression_stream, samples_of
 
@@ -65,3 +67,59 @@ def lesson_in_samples(learner):
             decisions += [learner.process(drifted, -1), learner.end_recording()]
     learner.consolidate()
     return Decisions.join(decisions)
+
+
+def checked_lessons(device):
+    """For a model with prototypes. Yields the stream and its decisions after each stage.
+
+    `device.open` starts a stream from the saved state.
+    """
+    model, seeds = device.bundle.model, itertools.count()
+    channels, unit = model.signal.channels, model.signal.rate_hz
+
+    def show(classes, labels=None, length=24, shift=0.9, ends=True):
+        """A recording of each class, by a new user."""
+        parts = []
+        for shown, label in zip(classes, labels or [None] * len(classes), strict=True):
+            x = samples_of([shown] * length, channels=channels, shift=shift, seed=next(seeds))
+            parts.append(stream.process_frames(np.rint(16 * x).astype(np.int8), label))
+            parts += [stream.end_recording()] if ends else []
+        return Decisions.join(parts)
+
+    def teach(classes, labels, **options):
+        decisions = show(classes, labels, **options)
+        stream.consolidate()
+        return decisions
+
+    stream = device.open(learn="none")
+    yield stream, show([0, 1, 2], length=60)  # prototypes alone, also in a sliding window
+
+    stream = device.open(marks_recordings=True)
+    yield stream, show([0, 1, 2] * 3, [0, 1, 2] * 3)
+    stream.save(consolidate=False)
+    stream = device.open(marks_recordings=False)  # a restart in the middle of the lesson
+    show([2, 2], [2, 2], length=6, shift=3)
+    decisions = show([0], [1])
+    stream.label_past(0, 24 / unit)
+    yield stream, decisions
+    # The pause ends the lesson. Its replays, and then their check, run beside the stream.
+    yield stream, show([0, 1, 2, 1], length=55, ends=False)
+    stream.save(consolidate=False)
+    stream = device.open()
+    yield stream, show([2, 0], length=60)
+
+    added = stream.add_class("jump")
+    yield stream, teach([2, 1], [added, None], length=5, shift=3)  # which would harm class 2
+    yield stream, teach([3, 3, 3, 0], [added, added, added, 0], shift=-2)
+    stream.save()
+    stream = device.open(learn="readout", marks_recordings=True)
+    yield stream, teach([2, 0, 1], [2, 0, 1])
+
+    stream = device.open(marks_recordings=True)
+    yield stream, teach([0, 1] * 4, [1, 0] * 4)  # a contradiction
+    yield stream, teach([4, 0, 2], [1, 1, 1], length=3, shift=0)  # which no template holds
+    extremes = np.random.default_rng(0).choice(np.int8([-128, 127]), (30, channels))
+    yield stream, Decisions.join([stream.process_frames(extremes, 0), stream.end_recording()])
+    stream.save()
+    stream = device.open(learn="none", marks_recordings=False)
+    yield stream, show([0, 3], length=30)

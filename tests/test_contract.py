@@ -5,18 +5,20 @@ with `Runtime`'s methods. The models are int8, so learned states are compared bi
 """
 
 import contextlib
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from boards import learning_board, local, raw
 from builders import labelled_stream, random_model, regression_stream
-from cores import MODELS, Core
-from lessons import assert_same_decisions, lesson_in_frames, lesson_in_samples
+from cores import MATCHING_MODELS, MODELS, Core
+from lessons import assert_same_decisions, checked_lessons, lesson_in_frames, lesson_in_samples
 
 import edgesnn
 from edgesnn import UNSURE, Decisions, EdgeSNNError
 from edgesnn.link.board import connect
+from edgesnn.runtime.learning.lessons import FINDINGS
 from firmware_sim.flash import Flash
 
 X, Y = labelled_stream(length=40)
@@ -102,6 +104,26 @@ def test_a_board_decides_and_learns_as_the_runtime_does(device_for, core_of, nam
     board.save()
     board.push(runtime.state())
     assert bits(device) == raw(bundle, runtime.state())
+
+
+@pytest.mark.parametrize(
+    ("device_for", "name"),
+    [*itertools.product(BOARDS, MATCHING_MODELS), ("m4", "parts")],
+    indirect=["device_for"],
+)
+def test_a_board_matches_and_checks_lessons_as_the_runtime_does(
+    device_for, core_of, tmp_path, name
+):
+    device = device_for(core_of(name))
+    reference = LocalDevice(device.bundle, tmp_path / "model.state")
+    stages = zip(checked_lessons(device), checked_lessons(reference), strict=True)
+    covered = set()
+    for (stream, found), (runtime, wanted) in stages:
+        assert_same_decisions(found, wanted)
+        assert bits(device) == bits(reference)
+        assert stream.findings == runtime.findings
+        covered |= {finding for finding, classes in runtime.findings.items() if classes}
+    assert covered == set(FINDINGS)
 
 
 @pytest.mark.parametrize("name", ["plain", "gestures", "regression"])

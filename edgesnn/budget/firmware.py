@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgesnn.model import FrontEnd, Layer, Model
+from edgesnn.model import FrontEnd, Layer, Matching, Model
 from edgesnn.runtime.engines.number_formats import FORMATS
 from edgesnn.runtime.memory.buffers import Buffer
 from edgesnn.runtime.memory.plan import plan
@@ -16,6 +16,7 @@ _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
 # Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
 _STACK, _CODE = 768, 32 * 1024
 _CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
+_MATCHING_CODE, _MATCHING_RECORD = 6 * 1024, 64  # which only a model with prototypes has
 _NOISE = 2 * 2048  # the table of the noise that is added to replays
 _NAME = 32  # of a class that is added on the board
 _RECORD_HEADER, _STATE_HEAD, _FLASH_UNIT = 64, 32, 32
@@ -31,7 +32,8 @@ def core_buffers(model: Model) -> list[Buffer]:
 
 def is_scratch(buffer: Buffer) -> bool:
     """Whether it is free between blocks of rehearsal, so that the front end can use its bytes."""
-    return buffer.name.rpartition(".")[2] in _SCRATCH
+    is_for_matching = buffer.role == "templates" and not buffer.saved
+    return is_for_matching or buffer.name.rpartition(".")[2] in _SCRATCH
 
 
 def front_end_scratch(model: Model) -> int:
@@ -62,6 +64,7 @@ def ram_beside_arena(model: Model) -> Sizes:
     missing = front_end_scratch(model) - sum(each.nbytes for each in shared)
     shared_by_learning = sum(each.nbytes for each in shared if each.learning)
     records, extra = _CONTEXT + _LAYER * len(model.network.layers), _extra_buffers(model)
+    records += _MATCHING_RECORD * bool(model.matching)
     return {
         "front end scratch": (max(0, missing + shared_by_learning), max(0, missing)),
         "serial buffers": (link_bytes(model), link_bytes(model)),
@@ -91,7 +94,7 @@ def program(model: Model, precision: str) -> Sizes:
     code = _CODE + sum(len(name.encode()) + 5 for name in model.outputs.names)  # zero and pointer
     front_end = _front_end_constants(model.front_end)
     anchors = rehearsal.anchors.size + total * rehearsal.anchor_targets.size
-    return {
+    sizes = {
         "code": (code, code),
         "front end": (front_end, front_end),
         "weights": (weights, weights),
@@ -99,6 +102,11 @@ def program(model: Model, precision: str) -> Sizes:
         "learning rule": (0, rule),
         "rehearsal": (0, anchors + _NOISE + 2 * value * rehearsal.jitter.size),
     }
+    if matching := model.matching:
+        priors = 0 if matching.log_shares is None else 4 * model.outputs.capacity
+        prototypes = matching.projection.nbytes + matching.prototypes.nbytes + priors
+        sizes |= {"code": (code + _MATCHING_CODE,) * 2, "prototypes": (prototypes, prototypes)}
+    return sizes
 
 
 def record_bytes(model: Model, precision: str) -> int:
@@ -122,6 +130,20 @@ def _extra_buffers(model: Model) -> list[Buffer]:
         Buffer("largest_inputs", role, (2 * model.learning.block,), "int32", learning=True),
         Buffer("pending_targets", role, targets, "int32", learning=True),
         Buffer("values", role, targets, "float32"),
+        *(_matching_scratch(model, model.matching) if model.matching else ()),
+    ]
+
+
+def _matching_scratch(model: Model, matching: Matching) -> list[Buffer]:
+    role, classes = "templates", model.outputs.capacity
+    return [
+        Buffer("example", role, model.rehearsal.anchors.shape[2:], "int8"),
+        Buffer("embedding", role, matching.prototypes.shape[2:], "int8"),
+        Buffer("similarities", role, (classes,), "int32"),
+        Buffer("combined", role, (classes,), "int64"),
+        Buffer("probe_sums", role, (classes,), "int64", learning=True),
+        Buffer("recalls", role, (classes, 3), "int16", learning=True),
+        Buffer("contradicted", role, (classes,), "int8", learning=True),
     ]
 
 

@@ -17,6 +17,7 @@ from edgesnn.link.session import Session
 from edgesnn.model.bundle import Bundle
 from edgesnn.runtime import Decisions, Runtime, inputs
 from edgesnn.runtime.heads import head_for
+from edgesnn.runtime.learning.lessons import named_findings
 from edgesnn.runtime.state.learned_state import State
 from edgesnn.wire import payloads, runs
 from edgesnn.wire.packets import OVERHEAD, Kind
@@ -70,6 +71,11 @@ class RemoteRuntime:
     def unsure_below(self, confidence: float) -> None:
         inputs.check_unsure_below(confidence, self.names)
         self._unsure_below = confidence
+
+    @property
+    def findings(self) -> dict[str, dict[str, int]]:
+        counts = self.pull_buffer("lesson.findings") if self.model.matching else ()
+        return named_findings(counts, self.names)
 
     def open(
         self,

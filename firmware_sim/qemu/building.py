@@ -24,18 +24,23 @@ class Footprint(NamedTuple):
     program: int  # flash, without the two slots
 
 
-def build_for_arm(folder: Path, processor: tuple[str, ...] = CORTEX_M4) -> Path:
-    """An image for QEMU's mps2-an386, linked for 64 KiB of RAM, with `meter.c` around the core."""
+def build_for_arm(
+    folder: Path, processor: tuple[str, ...] = CORTEX_M4, objects: Path | None = None
+) -> Path:
+    """An image for QEMU's mps2-an386, linked for 64 KiB of RAM, with `meter.c` around the core.
+
+    `objects` is a folder that keeps the compiled library, for other models on this processor.
+    """
     wrapped = re.findall(r"^WRAPPED\([^,]+, (\w+)", (HERE / "meter.c").read_text(), re.MULTILINE)
     options = [*processor, "-O2", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
     options += ["-nostartfiles", f"-T{HERE / 'mps2.ld'}"]
     options += [f"-Wl,--wrap={name}" for name in wrapped]
     port = ("startup.c", "mps2_port.c", "meter.c")
-    return _build(ARM_GCC, options, folder, port, "firmware.elf")
+    return _build(ARM_GCC, options, folder, port, "firmware.elf", objects)
 
 
-def build_for_host(folder: Path) -> Path:
-    return _build("gcc", SANITIZED, folder, ("host_port.c",), "firmware")
+def build_for_host(folder: Path, objects: Path | None = None) -> Path:
+    return _build("gcc", SANITIZED, folder, ("host_port.c",), "firmware", objects)
 
 
 def footprint(image: Path) -> Footprint:
@@ -46,7 +51,12 @@ def footprint(image: Path) -> Footprint:
 
 
 def _build(
-    compiler: str, options: Sequence[str], folder: Path, port: tuple[str, ...], name: str
+    compiler: str,
+    options: Sequence[str],
+    folder: Path,
+    port: tuple[str, ...],
+    name: str,
+    objects: Path | None,
 ) -> Path:
     models = [file.stem for file in folder.glob("edgesnn_*.h")]
     if len(models) != 1:
@@ -54,14 +64,20 @@ def _build(
     model = models[0]
     macros = [f'-DMODEL_HEADER="{model}.h"', f"-DMODEL={model}", f"-DMODEL_INIT={model}_init"]
     macros += [f"-D{size}={model.upper()}_{size}" for size in ("SLOT_BYTES", "LINK_FLOATS")]
-    sources = [*sorted(folder.glob("*/esn_*.c")), folder / f"{model}.c", *(HERE / x for x in port)]
+    library = sorted(folder.resolve().glob("*/esn_*.c"))
+    if objects:
+        compiled = [objects / f"{file.stem}.o" for file in library]
+        if not all(map(Path.exists, compiled)):
+            _output_of(compiler, *STRICT, *options, "-c", *library, folder=objects)
+        library = compiled
+    sources = [*library, folder / f"{model}.c", *(HERE / x for x in port)]
     flags = [*STRICT, *options, *macros, f"-I{folder}"]
     _output_of(compiler, *flags, *sources, "-lm", "-o", folder / name)
     return folder / name
 
 
-def _output_of(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
+def _output_of(*command: str | Path, folder: Path | None = None) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
     if done.returncode:
         raise EdgeSNNError(f"{command[0]} failed:\n{done.stderr}")
     return done.stdout

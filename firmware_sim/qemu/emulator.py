@@ -18,7 +18,7 @@ _INSTRUCTIONS_PER_TICK = 40  # an instruction takes 1 ns, and SysTick counts at 
 
 
 class Cost(NamedTuple):
-    """In instructions a frame."""
+    """In instructions a frame, or else a call."""
 
     frames: int
     mean: int
@@ -30,6 +30,8 @@ class Measured(NamedTuple):
     front_end: Cost
     inference: Cost
     learning: Cost
+    decision: Cost  # on a recording
+    calls: Cost  # all the work for frames, the ends of recordings, and consolidation
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 /* Measures the unchanged core on the emulator, through the linker's --wrap.
  *
  * The figures follow the statistics as extra words: the deepest stack in bytes, and then a `cost`
- * each for the front end, inference and learning. They count from the last OPEN, the stack apart.
+ * of each kind. They count from the last OPEN, the stack apart.
  */
 #include "link/esn_wire.h"
 
@@ -14,7 +14,9 @@ typedef struct {
 #define PAINT 0x5AC3A53Cu
 
 enum { RUN_FROM_CORE_CLOCK = 5 };
-enum { FRONT_END, INFERENCE, LEARNING, KINDS };
+/* A DECISION is that on a recording. A CALL is all of one that takes a frame, ends a recording
+ * or consolidates. */
+enum { FRONT_END, INFERENCE, LEARNING, DECISION, CALL, KINDS };
 
 typedef struct {
     uint32_t frames, ticks, worst; /* the worst is in ticks a frame */
@@ -23,16 +25,35 @@ typedef struct {
 extern uint32_t bss_end[], stack_top[];
 static cost costs[KINDS];
 static uint32_t ticks_so_far; /* of the frame or the block under way */
+static uint32_t elapsed, last_value;
 
 #define WRAPPED(type, name, parameters) \
     type __real_##name parameters;      \
     type __wrap_##name parameters
 
-#define TIMED(call)                                           \
-    do {                                                      \
-        const uint32_t start = SYSTICK->value;                \
-        call;                                                 \
-        ticks_so_far += (start - SYSTICK->value) & TICK_MASK; \
+/* In ticks. SysTick has only 24 bits, but during long work it is read at every step. */
+static uint32_t now(void)
+{
+    const uint32_t value = SYSTICK->value;
+    elapsed += (last_value - value) & TICK_MASK;
+    last_value = value;
+    return elapsed;
+}
+
+#define TIMED(call)                    \
+    do {                               \
+        const uint32_t start = now();  \
+        call;                          \
+        ticks_so_far += now() - start; \
+    } while (0)
+
+/* For a call with timed parts, which are charged to their own kinds too. */
+#define CHARGED(kind, call)           \
+    do {                              \
+        const uint32_t start = now(); \
+        call;                         \
+        ticks_so_far = now() - start; \
+        charge(kind, 1);              \
     } while (0)
 
 static void charge(int kind, uint32_t frames)
@@ -84,6 +105,43 @@ WRAPPED(void, esn_apply_updates, (esn_context *ctx, int frames, int32_t part, in
 {
     TIMED(__real_esn_apply_updates(ctx, frames, part, whole));
     charge(LEARNING, (uint32_t)frames);
+}
+
+/* The forward passes that check a lesson are neither inference nor learning. */
+WRAPPED(void, esn_sum_scores, (esn_context *ctx, const int8_t *example, int64_t *sums))
+{
+    __real_esn_sum_scores(ctx, example, sums);
+    ticks_so_far = 0;
+}
+
+WRAPPED(bool, esn_decode_recording, (esn_context *ctx, esn_decision *decision))
+{
+    bool decided;
+    CHARGED(DECISION, decided = __real_esn_decode_recording(ctx, decision));
+    return decided;
+}
+
+WRAPPED(void, esn_frame, (esn_context *ctx, const int8_t *frame, int label, const float *targets))
+{
+    CHARGED(CALL, __real_esn_frame(ctx, frame, label, targets));
+}
+
+WRAPPED(void, esn_end_recording, (esn_context *ctx))
+{
+    CHARGED(CALL, __real_esn_end_recording(ctx));
+}
+
+WRAPPED(void, esn_consolidate, (esn_context *ctx))
+{
+    CHARGED(CALL, __real_esn_consolidate(ctx));
+}
+
+/* Waiting for the UART to take a BUSY is no work of the core's. */
+WRAPPED(void, esn_send_notice, (esn_link *link, int kind, uint16_t sequence))
+{
+    now();
+    __real_esn_send_notice(link, kind, sequence);
+    last_value = SYSTICK->value;
 }
 
 static uint32_t deepest_stack(void)

@@ -78,8 +78,8 @@ def test_the_files_call_one_another_in_no_circle_and_the_core_calls_only_itself(
     core = {file.stem for file in LIBRARY.glob("core/*.c")}
     assert all(uses[file] <= core for file in core) and "esn_replay" in uses["esn_stream"]
     assert uses["esn_storage"] == {"esn_state"} and not uses["esn_state"]
-    heads = {"esn_classify", "esn_regress"}
-    assert [file for file in uses if uses[file] & heads] == ["edgesnn_model"]
+    optional = {"esn_classify", "esn_regress", "esn_lessons"}  # so that the linker can drop them
+    assert [file for file in uses if uses[file] & optional] == ["edgesnn_model"]
 
 
 def test_no_file_has_a_variable_or_an_unprefixed_symbol(symbols):

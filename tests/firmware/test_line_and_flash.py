@@ -5,15 +5,20 @@ import random
 import shutil
 import struct
 import zlib
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from boards import SECTORS, local, raw
 from builders import labelled_stream
 from commands import summary, write_recording
-from cores import numbered
+from cores import MATCHING_MODELS, numbered
+from lessons import assert_same_decisions
 
+from edgesnn.budget import plan
 from edgesnn.link import raw_state
 from edgesnn.link.board import connect
+from edgesnn.runtime.state.learned_state import tensor_limits
 from edgesnn.wire.packets import Kind, Message, Parser
 from edgesnn.wire.payloads import Refusal
 from edgesnn.wire.port import Port
@@ -109,6 +114,46 @@ def test_bad_requests_get_the_same_refusals(plain, tmp_path):
     ]
     replies = assert_answers_as_the_simulated_board(plain, tmp_path / "flash", numbered(*requests))
     assert sum(reply.kind == Kind.REFUSED for reply in replies) == 20
+
+
+def test_a_lessons_counts_are_refused_beyond_their_limits(core_of, tmp_path):
+    core = core_of("frames")
+    model, state, requests = core.bundle.model, local(core.bundle).state(), []
+    limits = tensor_limits(model)
+    for name, highest in limits.items():
+        for value in (-1, highest, highest + 1):
+            tensor = state.tensors[name].copy()
+            tensor.flat[-1] = value
+            changed = replace(state, tensors=state.tensors | {name: tensor})
+            requests += pushing(raw(core.bundle, changed))
+    replies = assert_answers_as_the_simulated_board(core, tmp_path / "flash", numbered(*requests))
+    assert sum(reply.kind == Kind.REFUSED for reply in replies) == 2 * len(limits) > 2
+
+
+@pytest.mark.parametrize("name", MATCHING_MODELS)
+def test_any_templates_and_marks_that_fit_give_the_runtimes_bits(core_of, name):
+    core, rng = core_of(name), np.random.default_rng(0)
+    model, limits = core.bundle.model, tensor_limits(core.bundle.model)
+    names = [each.name for each in plan(model).buffers if each.role == "templates"]
+    with core.port("host") as port, connect(port, core.bundle) as board:
+        for _ in range(6):
+            runtime = local(core.bundle, marks_recordings=False)
+            state = runtime.state()
+            for each in (*names, "examples", "filled"):
+                tensor = state.tensors[each]
+                values = [0, 1, limits[each]] if each in limits else [-128, 0, 0, 0, 9, 127]
+                tensor[...] = rng.choice(values, tensor.shape)
+            runtime.restore(state, "memory")
+            board.push(state)
+            board.open(marks_recordings=False)
+            frames = rng.integers(-128, 128, (40, model.front_end.width), np.int8)
+            found, wanted = (each.process_frames(frames, 1) for each in (board, runtime))
+            for learner in (board, runtime):
+                learner.label_past(2, 0.2)
+                learner.consolidate()
+            assert_same_decisions(found, wanted)
+            for each, tensor in runtime.state().tensors.items():
+                np.testing.assert_array_equal(board.pull_buffer(each), tensor, each)
 
 
 def test_random_requests_are_answered_and_trouble_no_sanitizer(plain, tmp_path):

@@ -10,7 +10,7 @@ from firmware_sim.qemu.building import footprint
 from firmware_sim.qemu.emulator import measured
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "parts"])
 def test_learning_saving_and_pushing_fit_the_planned_memory(core_of, name):
     core = core_of(name)
     with core.port("m4") as port, connect(port, core.bundle) as board:

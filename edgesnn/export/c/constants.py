@@ -12,14 +12,17 @@ import numpy as np
 
 from edgesnn.budget import firmware
 from edgesnn.link import raw_state
-from edgesnn.model import FeatureConfig, Model
+from edgesnn.model import FeatureConfig, Matching, Model
 from edgesnn.model.fixed_point import VALUE_BITS
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
+from edgesnn.runtime.learning.lessons import period_of
 from edgesnn.runtime.learning.rules import RULES
+from edgesnn.runtime.learning.templates import share_priors
 from edgesnn.runtime.memory.arena import Arena
 from edgesnn.runtime.memory.plan import plan
 from edgesnn.runtime.network.build import build_network
+from edgesnn.runtime.state.learned_state import tensor_limits
 from edgesnn.wire import runs
 from edgesnn.wire.payloads import LEARN
 
@@ -59,6 +62,10 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         }
     rule = "block lambda_pre lambda_post alpha_pre alpha_post gain smoothing error_limit"
     request_bytes, reply_bytes = firmware.message_bytes(model)
+    limits = [
+        [raw_state.offset(model, name), arena[name].size, highest]
+        for name, highest in tensor_limits(model).items()
+    ]
     members = {
         "head": f"&esn_{outputs.task}",
         "channels": model.signal.channels,
@@ -103,13 +110,29 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "reply_bytes": reply_bytes,
         "decision_bytes": head.wire_record().itemsize,
         "state_bytes": raw_state.size(model),
-        "filled_offset": raw_state.offset(model, "filled"),
+        "limits": ("esn_limit", [*limits, [0, 0, 0]]),
     }
+    if model.matching:
+        members["matching"] = _matching(model, model.matching)
     return members, synapses, layers
 
 
 def _fields(holder: object, names: str) -> Struct:
     return {name: getattr(holder, name) for name in names.split()}
+
+
+def _matching(model: Model, matching: Matching) -> Struct:
+    inputs, dimensions = matching.projection.shape
+    return {
+        "matcher": "&esn_lessons",
+        "inputs": inputs,
+        "dimensions": dimensions,
+        "prototypes_per_class": matching.prototypes.shape[1],
+        "period": period_of(model.decoding.typical_frames),
+        "axes": matching.projection.T,
+        "share_priors": share_priors(matching, model.outputs.capacity),
+        **_fields(matching, "parts prototypes"),
+    }
 
 
 def _features(config: FeatureConfig | None, channels: int) -> Struct:

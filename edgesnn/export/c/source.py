@@ -25,7 +25,7 @@ _HEADER = """{notice}
 /* All the RAM of one instance of the model. */
 typedef struct {{
     esn_context context;
-    esn_layer layers[{layers}];
+    esn_layer layers[{layers}];{matching}
     struct {prefix}_arena {{
         esn_counters counters;
 {persistent}
@@ -56,7 +56,7 @@ static const esn_model model = {model};
 
 esn_context *{prefix}_init({prefix} *ram)
 {{
-{layers}
+{records}
     ram->context = (esn_context){context};
     esn_open(&ram->context, &ram->context.options);
     return &ram->context;
@@ -77,11 +77,14 @@ def header_and_source(bundle: Bundle, prefix: str) -> tuple[str, str]:
         "counters": "&ram->arena.counters",
         "front_end_scratch": "ram->arena.scratch.front_end",
     }
+    matching = {}
     for buffer in buffers:
         owner, _, name = buffer.name.rpartition(".")
         pointer = "ram->arena." + "scratch.network." * firmware.is_scratch(buffer) + _member(buffer)
         if owner in synapses:
             (synapses if name in _OF_SYNAPSES else layers)[owner][name] = pointer
+        elif buffer.role == "templates":  # some of these members point to rows
+            matching[_member(buffer)] = f"(void *){pointer}"
         else:
             context[_member(buffer)] = pointer
     arena = f"struct {prefix}_arena"
@@ -93,11 +96,15 @@ def header_and_source(bundle: Bundle, prefix: str) -> tuple[str, str]:
         "saved": ("esn_region", [[0, "sizeof(esn_counters)"], *saved]),
     }
     wired = (text.write({"synapses": synapses.pop(x), **layers[x]}, _c(x), 1) for x in layers)
+    records = [f"    ram->layers[{i}] = (esn_layer){x};" for i, x in enumerate(wired)]
+    if matching:
+        context["matching"] = "&ram->matching"
+        records.append(f"    ram->matching = (esn_matching_ram){text.write(matching, '', 1)};")
     source = _SOURCE.format(
         notice=_NOTICE,
         prefix=prefix,
         model=text.write(members, "model"),
-        layers="\n".join(f"    ram->layers[{i}] = (esn_layer){x};" for i, x in enumerate(wired)),
+        records="\n".join(records),
         context=text.write(context | synapses, "network", 1),
         arrays="\n".join(text.arrays),
     )
@@ -110,6 +117,7 @@ def header_and_source(bundle: Bundle, prefix: str) -> tuple[str, str]:
         PREFIX=prefix.upper(),
         sizes="\n".join(f"#define {f'{prefix}_{x}'.upper()} {size}" for x, size in sizes.items()),
         layers=len(layers),
+        matching="\n    esn_matching_ram matching;" * bool(matching),
         persistent=_declarations((each for each in buffers if not firmware.is_scratch(each)), 2),
         front_end=firmware.front_end_scratch(model) // 4,
         scratch=_declarations(filter(firmware.is_scratch, buffers), 4),

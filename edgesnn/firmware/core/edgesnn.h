@@ -38,7 +38,7 @@ typedef struct {
     esn_learn learn;
     esn_marks marks; /* whether esn_end_recording will be called */
     void (*on_decision)(void *user, const esn_decision *decision);
-    void (*on_progress)(void *user); /* every 16 replays, as for a watchdog */
+    void (*on_progress)(void *user); /* after about 16 replays' work at most, for a watchdog */
     void *user;
 } esn_options;
 
@@ -63,8 +63,14 @@ esn_status esn_label_past(esn_context *ctx, int label, uint32_t begins, uint32_t
 int esn_add_class(esn_context *ctx, const char *name);
 int esn_classes(const esn_context *ctx);
 
-/* Makes every pending replay, which can take many seconds. */
+/* Ends the lesson and makes every pending replay, which can take many seconds. */
 void esn_consolidate(esn_context *ctx);
+
+/* How often the check on a lesson has found this about a class. Without prototypes, it is 0. */
+typedef enum {
+    ESN_CONTRADICTED, ESN_REFUSED, ESN_REPLAYS_UNDONE, ESN_NOT_LEARNED, ESN_FINDINGS
+} esn_finding;
+int32_t esn_findings(const esn_context *ctx, int label, esn_finding finding);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@
 
 /* esn_state.c */
 void esn_reset(esn_context *ctx); /* as esn_open, with the options that it has */
+void esn_load_pretrained_weights(esn_context *ctx); /* added classes start again too */
 esn_status esn_check_label(const esn_context *ctx, int label); /* a negative one passes */
 int esn_groups_with_examples(const esn_context *ctx);
 
@@ -35,14 +36,38 @@ void esn_reset_state(esn_context *ctx, esn_neuron_state state);
 void esn_accumulate_update(esn_context *ctx, int row, int age);
 void esn_apply_updates(esn_context *ctx, int frames, int32_t numerator, int32_t denominator);
 void esn_rehearse(esn_context *ctx, int32_t most);
+void esn_sum_scores(esn_context *ctx, const int8_t *example, int64_t *sums);
 
 /* esn_examples.c */
 #define ESN_NEWEST 0 /* with real-valued targets, the example that is always the latest */
 void esn_add_to_history(esn_context *ctx);
+void esn_cut_example(const esn_context *ctx, int64_t first, int32_t length, int8_t *example);
 void esn_label_newest(esn_context *ctx, int label);
 void esn_examples_end_recording(esn_context *ctx, int last_label);
 void esn_close_segment(esn_context *ctx, esn_segment *segment);
 void esn_label_history(esn_context *ctx, int label, uint32_t begins, uint32_t ends);
+
+/* esn_distance.c. Distances are squared. The last gives the least of `limit` and the distances
+ * from an embedding to `count` others, and is the quicker the lower the limit is. */
+#define ESN_USUAL_DISTANCE 512 /* of a part of an example from that of its person's class mean */
+#define ESN_FAR (INT32_C(1) << 24) /* beyond any distance */
+void esn_embed(const esn_matching *matching, const int8_t *example, int8_t *embedding);
+int32_t esn_least_distance(const esn_matching *matching, const int8_t *embedding,
+                           const int8_t *others, int count, int32_t limit);
+
+/* esn_templates.c, which esn_lessons.c uses. The first two are of ctx->matching->embedding, and
+ * `noise` is added to every distance. The third makes `combined` from `similarities`. */
+#define ESN_PROBES 8 /* the most examples of a class that are used to judge it */
+int32_t esn_to_template(const esn_context *ctx, int label, esn_version version, int32_t limit);
+void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise);
+void esn_combine(esn_context *ctx, esn_total *network, int64_t frames);
+bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames);
+int esn_count_examples(const esn_context *ctx, int label, bool only_fresh);
+const int8_t *esn_nth_example(const esn_context *ctx, int label, int n, bool only_fresh);
+void esn_embed_mean(esn_context *ctx, int label, bool only_fresh, int8_t *embedding);
+void esn_update_template(esn_context *ctx, int label); /* from the class's stored examples */
+void esn_copy_templates(esn_context *ctx, esn_version source, esn_version target);
+void esn_forget_earlier_template(esn_context *ctx, int label);
 
 /* esn_decoder.c. The last two say whether there is a decision. */
 void esn_decoder_reset(esn_context *ctx);
@@ -67,6 +92,34 @@ static inline bool esn_is_learning(const esn_context *ctx, const esn_synapses *s
 static inline int32_t esn_example_bytes(const esn_model *model)
 {
     return model->rehearsal.rows * model->width;
+}
+
+static inline int8_t *esn_example(const esn_context *ctx, int label, int slot)
+{
+    const esn_model *model = ctx->model;
+    return ctx->examples + (label * model->rehearsal.examples + slot) * esn_example_bytes(model);
+}
+
+static inline int8_t *esn_fresh_marks(const esn_context *ctx, int label)
+{
+    return ctx->matching->lesson_fresh + label * ctx->model->rehearsal.examples;
+}
+
+static inline int32_t esn_embedding_bytes(const esn_model *model)
+{
+    return model->matching.parts * model->matching.dimensions;
+}
+
+static inline int8_t *esn_template(const esn_context *ctx, int label, esn_version version)
+{
+    const int index = label * ESN_VERSIONS + (int)version;
+    return ctx->matching->templates + index * esn_embedding_bytes(ctx->model);
+}
+
+static inline void esn_report_progress(const esn_context *ctx)
+{
+    if (ctx->options.on_progress)
+        ctx->options.on_progress(ctx->options.user);
 }
 
 /* A linear congruential generator, whose state is saved with what was learned. */

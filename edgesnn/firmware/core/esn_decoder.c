@@ -19,10 +19,35 @@ static int64_t recent_total(const esn_context *ctx, int output)
     return total;
 }
 
+static int64_t frame_score(const esn_context *ctx, int output)
+{
+    return ctx->scores[output];
+}
+
+static int64_t combined_total(const esn_context *ctx, int output)
+{
+    return ctx->matching->combined[output];
+}
+
+static bool match(esn_context *ctx, esn_total *network, int64_t frames)
+{
+    return ctx->matching && ctx->model->matching.matcher->match_newest(ctx, network, frames);
+}
+
+/* On the newest frames, whose scores sum to network(output). */
+static void decide(esn_context *ctx, esn_total *network, int64_t frames, esn_decision *decision)
+{
+    esn_total *total = match(ctx, network, frames) ? combined_total : network;
+    ctx->model->head->decide(ctx, total, ESN_ONE * esn_to_float(frames), decision);
+}
+
 bool esn_decode(esn_context *ctx, esn_decision *decision)
 {
     const esn_model *model = ctx->model;
     if (model->decoding.continuous) {
+        if (match(ctx, frame_score, 1))
+            for (int c = 0; c < esn_classes(ctx); c++)
+                ctx->scores[c] = (int32_t)combined_total(ctx, c);
         model->head->accumulate_evidence(ctx);
         model->head->decide(ctx, evidence_for, ESN_ONE, decision);
         return true;
@@ -38,7 +63,7 @@ bool esn_decode(esn_context *ctx, esn_decision *decision)
     const int32_t from = marks == ESN_UNMARKED ? typical : model->decoding.longest_frames + 1;
     if (marks == ESN_MARKED || frames < from || frames % ESN_MAX(1, typical / 4))
         return false;
-    model->head->decide(ctx, recent_total, ESN_ONE * (float)typical, decision);
+    decide(ctx, recent_total, typical, decision);
     return true;
 }
 
@@ -47,7 +72,7 @@ bool esn_decode_recording(esn_context *ctx, esn_decision *decision)
     const int64_t frames = esn_recording_frames(ctx);
     if (ctx->model->decoding.continuous || !frames)
         return false;
-    ctx->model->head->decide(ctx, recording_total, ESN_ONE * esn_to_float(frames), decision);
+    decide(ctx, recording_total, frames, decision);
     return true;
 }
 

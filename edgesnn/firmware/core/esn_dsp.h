@@ -19,6 +19,7 @@
 
 ESN_INSTRUCTION(esn_add_even_bytes, "sxtab16 %0, %1, %2")        /* a's pair + b's bytes 0, 2 */
 ESN_INSTRUCTION(esn_add_odd_bytes, "sxtab16 %0, %1, %2, ror #8") /* a's pair + b's bytes 1, 3 */
+ESN_INSTRUCTION(esn_subtract_pairs, "ssub16 %0, %1, %2")
 ESN_INSTRUCTION(esn_low_halves, "pkhbt %0, %1, %2, lsl #16")     /* of a, then of b */
 ESN_INSTRUCTION(esn_high_halves, "pkhtb %0, %2, %1, asr #16")
 

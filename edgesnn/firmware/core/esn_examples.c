@@ -14,13 +14,20 @@ static int8_t *history_at(const esn_context *ctx, int64_t frame)
     return ctx->history + frame % ctx->model->rehearsal.history * ctx->model->width;
 }
 
+/* Evenly spaced rows of `length` frames of the history. */
+void esn_cut_example(const esn_context *ctx, int64_t first, int32_t length, int8_t *example)
+{
+    const int32_t rows = ctx->model->rehearsal.rows, width = ctx->model->width;
+    for (int row = 0; row < rows; row++)
+        memcpy(example + row * width, history_at(ctx, first + (2 * row + 1) * length / (2 * rows)),
+               (size_t)width);
+}
+
 static void store_example(esn_context *ctx, int64_t first, int64_t last, int32_t index)
 {
     const esn_model *model = ctx->model;
-    const int32_t length = (int32_t)(last - first + 1), rows = model->rehearsal.rows;
-    for (int row = 0; row < rows; row++)
-        memcpy(ctx->examples + (index * rows + row) * model->width,
-               history_at(ctx, first + (2 * row + 1) * length / (2 * rows)), (size_t)model->width);
+    int8_t *example = ctx->examples + index * esn_example_bytes(model);
+    esn_cut_example(ctx, first, (int32_t)(last - first + 1), example);
     for (int c = 0; c < model->targets; c++)
         ctx->example_targets[index * model->targets + c] = ctx->segment_targets[c];
 }
@@ -58,6 +65,8 @@ static void add_example(esn_context *ctx, const esn_segment *segment, int64_t fi
     if (ctx->model->targets) { /* esn_replay.c says why these differ */
         store_example(ctx, first, last, ESN_NEWEST);
         ctx->counters->pending_replays = ESN_MIN(ctx->counters->pending_replays + 2, replays);
+    } else if (at < room && ctx->matching) { /* its replays wait for the end of the lesson */
+        esn_fresh_marks(ctx, segment->label)[at] = ctx->matching->lesson_stale[segment->label] = 1;
     } else if (at < room) {
         ctx->counters->pending_replays = replays;
     }
@@ -145,6 +154,13 @@ static void remove_example(esn_context *ctx, uint32_t number)
     int8_t *example = ctx->examples + (number - 1) * size;
     memmove(example, example + size, (last - number) * size);
     ctx->seen[label] = --ctx->filled[label];
+    if (ctx->matching) {
+        int8_t *marks = ctx->matching->lesson_fresh;
+        const uint32_t end = (label + 1) * room;
+        memmove(marks + number - 1, marks + number, end - number);
+        marks[end - 1] = 0;
+        ctx->matching->lesson_stale[label] = 1;
+    }
     uint32_t *entry = ctx->recent_examples;
     for (int at = 0; at < ctx->model->rehearsal.recent_examples; at++, entry += 2)
         if (number <= entry[NUMBER] && entry[NUMBER] <= last)

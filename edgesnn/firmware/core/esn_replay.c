@@ -26,23 +26,46 @@ static void sample_noise(esn_context *ctx, int32_t jitter)
     }
 }
 
+/* The example's rows are stretched over all the steps. */
+static void run_step(esn_context *ctx, const int8_t *example, int step)
+{
+    const esn_model *model = ctx->model;
+    const int width = model->width;
+    const int8_t *frame = example + step * model->rehearsal.rows / model->rehearsal.steps * width;
+    for (int j = 0; j < width; j++)
+        ctx->frames[j] = (int8_t)esn_clip(frame[j] + ctx->replay_noise[j], ESN_INT8_LIMIT);
+    esn_forward(ctx, ESN_REPLAY);
+}
+
+/* Runs an example without noise or learning, and sums the scores of the steps that would teach. */
+void esn_sum_scores(esn_context *ctx, const int8_t *example, int64_t *sums)
+{
+    const esn_model *model = ctx->model;
+    memset(ctx->replay_noise, 0, (size_t)model->width * sizeof(int16_t));
+    memset(sums, 0, (size_t)model->capacity * sizeof *sums);
+    esn_reset_state(ctx, ESN_REPLAY);
+    for (int step = 0; step < model->rehearsal.steps; step++) {
+        run_step(ctx, example, step);
+        if (step >= model->rehearsal.warm_up)
+            for (int c = 0; c < model->capacity; c++)
+                sums[c] += ctx->scores[c];
+    }
+}
+
 static void replay(esn_context *ctx, const int8_t *example, int label, const int32_t *targets,
                    int32_t numerator, int32_t denominator)
 {
     const esn_model *model = ctx->model;
-    const int width = model->width, block = model->rule.block, steps = model->rehearsal.steps;
+    const int block = model->rule.block, steps = model->rehearsal.steps;
     esn_reset_state(ctx, ESN_REPLAY);
     for (int c = 0; c < model->capacity; c++)
         ctx->replay_targets[c] = ESN_NO_TARGET;
     for (int step = 0; step < steps; step++) {
-        const int8_t *frame = example + step * model->rehearsal.rows / steps * width;
         const int row = step % block;
-        for (int j = 0; j < width; j++)
-            ctx->frames[j] = (int8_t)esn_clip(frame[j] + ctx->replay_noise[j], ESN_INT8_LIMIT);
         if (step == model->rehearsal.warm_up)
             for (int c = 0; c < model->capacity; c++)
                 ctx->replay_targets[c] = model->targets ? targets[c] : (c == label) * ESN_ONE;
-        esn_forward(ctx, ESN_REPLAY);
+        run_step(ctx, example, step);
         esn_accumulate_update(ctx, row, step);
         if (step >= model->rehearsal.warm_up && (row == block - 1 || step == steps - 1))
             esn_apply_updates(ctx, row + 1, numerator, denominator);
@@ -87,8 +110,8 @@ void esn_rehearse(esn_context *ctx, int32_t most)
         LEAST_JITTER + (FULL - LEAST_JITTER) * esn_groups_with_examples(ctx) / groups;
     for (; most && counters->pending_replays; most--) {
         replay_group(ctx, (int)(counters->replayed % groups), jitter);
-        if (counters->replayed % PROGRESS_PERIOD == 0 && ctx->options.on_progress)
-            ctx->options.on_progress(ctx->options.user);
+        if (counters->replayed % PROGRESS_PERIOD == 0)
+            esn_report_progress(ctx);
         counters->pending_replays--;
         counters->replayed++;
     }

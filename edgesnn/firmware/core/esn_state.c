@@ -10,6 +10,37 @@ static void load_pretrained(const esn_synapses *synapses)
     memcpy(synapses->bias, synapses->pretrained_bias, width * sizeof(int32_t));
 }
 
+static int32_t floored_mean(int64_t sum, int count)
+{
+    return (int32_t)(sum / count - (sum % count < 0));
+}
+
+/* A new class starts as the mean of those before it, so it does not win until it is taught. */
+static void add_output(const esn_synapses *readout, int added)
+{
+    for (int i = 0; i < readout->fan_in; i++) {
+        int8_t *row = readout->weights + i * readout->width;
+        int32_t sum = 0;
+        for (int c = 0; c < added; c++)
+            sum += row[c];
+        row[added] = (int8_t)floored_mean(sum, added);
+    }
+    int64_t biases = 0;
+    for (int c = 0; c < added; c++)
+        biases += readout->bias[c];
+    readout->bias[added] = floored_mean(biases, added);
+}
+
+void esn_load_pretrained_weights(esn_context *ctx)
+{
+    for (int index = 0; index < ctx->model->layers; index++)
+        load_pretrained(&ctx->layers[index].synapses);
+    load_pretrained(&ctx->readout);
+    load_pretrained(&ctx->direct);
+    for (int added = ctx->model->outputs; added < esn_classes(ctx); added++)
+        add_output(&ctx->readout, added);
+}
+
 void esn_reset(esn_context *ctx)
 {
     const esn_model *model = ctx->model;
@@ -18,15 +49,18 @@ void esn_reset(esn_context *ctx)
     ctx->stream.live.label = ctx->stream.late.label = ctx->stream.pending_label = ESN_NO_LABEL;
     ctx->counters->classes = (uint32_t)model->outputs;
     memcpy(ctx->last_valid, model->front_end.signal_mean, (size_t)model->channels * sizeof(float));
-    for (int index = 0; index < model->layers; index++)
-        load_pretrained(&ctx->layers[index].synapses);
-    load_pretrained(&ctx->readout);
-    load_pretrained(&ctx->direct);
+    esn_load_pretrained_weights(ctx);
 }
 
 int esn_classes(const esn_context *ctx)
 {
     return (int)ctx->counters->classes;
+}
+
+int32_t esn_findings(const esn_context *ctx, int label, esn_finding finding)
+{
+    const bool exists = 0 <= label && label < esn_classes(ctx) && (unsigned)finding < ESN_FINDINGS;
+    return ctx->matching && exists ? ctx->matching->lesson_findings[label][finding] : 0;
 }
 
 esn_status esn_check_label(const esn_context *ctx, int label)
@@ -39,7 +73,7 @@ esn_status esn_check_label(const esn_context *ctx, int label)
 int esn_groups_with_examples(const esn_context *ctx)
 {
     int count = 0;
-    for (int group = 0; group < ctx->model->rehearsal.groups; group++)
+    for (int group = 0; group < ESN_MIN(ctx->model->rehearsal.groups, esn_classes(ctx)); group++)
         count += ctx->filled[group] > 0;
     return count;
 }
@@ -73,31 +107,14 @@ static int find_class(const esn_context *ctx, const char *name)
     return found;
 }
 
-static int32_t floored_mean(int64_t sum, int count)
-{
-    return (int32_t)(sum / count - (sum % count < 0));
-}
-
-/* A new class starts as the mean of those before it, so it does not win until it is taught. */
 int esn_add_class(esn_context *ctx, const char *name)
 {
-    const esn_synapses *readout = &ctx->readout;
     const int added = esn_classes(ctx), known = find_class(ctx, name);
     if (known != ESN_NO_SUCH_CLASS || added == ctx->model->capacity)
         return known;
     if (!name[0])
         return ESN_INVALID;
-    for (int i = 0; i < readout->fan_in; i++) {
-        int8_t *row = readout->weights + i * readout->width;
-        int32_t sum = 0;
-        for (int c = 0; c < added; c++)
-            sum += row[c];
-        row[added] = (int8_t)floored_mean(sum, added);
-    }
-    int64_t biases = 0;
-    for (int c = 0; c < added; c++)
-        biases += readout->bias[c];
-    readout->bias[added] = floored_mean(biases, added);
+    add_output(&ctx->readout, added);
     for (int at = 0; at < ESN_NAME_BYTES && name[at]; at++)
         added_name(ctx, added)[at] = name[at];
     ctx->counters->classes++;

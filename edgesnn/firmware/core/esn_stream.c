@@ -15,6 +15,12 @@ static bool follows_drift(const esn_context *ctx)
     return learns(ctx) && ctx->model->head->follows_drift;
 }
 
+/* NULL unless the stream learns, and its model has prototypes. */
+static const esn_matcher *lessons(const esn_context *ctx)
+{
+    return learns(ctx) ? ctx->model->matching.matcher : NULL;
+}
+
 static int32_t quantize_target(const esn_decoding *units, const float *targets, int c)
 {
     const float standard = (targets[c] - units->mean[c]) / units->spread[c];
@@ -66,7 +72,7 @@ static void quantize_input(esn_context *ctx, const float *frame)
 static void run_frame(esn_context *ctx, int label, bool votes)
 {
     esn_decision decision;
-    if (learns(ctx))
+    if (learns(ctx) || (ctx->matching && !ctx->model->decoding.continuous))
         esn_add_to_history(ctx);
     esn_forward(ctx, ESN_LIVE);
     ctx->stream.clock++;
@@ -77,6 +83,8 @@ static void run_frame(esn_context *ctx, int label, bool votes)
     esn_label_newest(ctx, label);
     if (ctx->counters->pending_replays && ctx->stream.clock % ctx->model->rule.block == 0)
         esn_rehearse(ctx, ctx->model->rehearsal.replays_per_block);
+    if (lessons(ctx) && ctx->stream.clock % ctx->model->matching.period == 0)
+        lessons(ctx)->end_period(ctx);
 }
 
 void esn_open(esn_context *ctx, const esn_options *options)
@@ -132,6 +140,8 @@ void esn_end_recording(esn_context *ctx)
         report(ctx, &decision, stream->drift_saw_last_frame);
     if (learns(ctx))
         esn_examples_end_recording(ctx, stream->last_frame_is_valid ? last_label : ESN_NO_LABEL);
+    if (lessons(ctx))
+        lessons(ctx)->update_templates(ctx);
     esn_decoder_reset(ctx);
     esn_reset_state(ctx, ESN_LIVE);
     stream->recording_start = stream->clock;
@@ -148,6 +158,8 @@ esn_status esn_label_past(esn_context *ctx, int label, uint32_t begins, uint32_t
     if (model->targets || !learns(ctx) || ends >= begins || begins > reach)
         return ESN_INVALID; /* the first, because a late label brings no targets */
     esn_label_history(ctx, label, begins, ends);
+    if (lessons(ctx))
+        lessons(ctx)->update_templates(ctx);
     esn_drift_restart(ctx);
     return ESN_OK;
 }
@@ -158,6 +170,8 @@ void esn_consolidate(esn_context *ctx)
         esn_close_segment(ctx, &ctx->stream.live);
         esn_rehearse(ctx, ctx->model->rehearsal.replays);
     }
+    if (lessons(ctx))
+        lessons(ctx)->consolidate(ctx);
     if (follows_drift(ctx))
         esn_drift_update_offset(ctx);
 }

@@ -89,9 +89,57 @@ typedef struct {
     const int16_t *noise, *jitter;
 } esn_rehearsal;
 
+/* What a model with prototypes adds to a stream. Only such a model refers to `esn_lessons`. */
+typedef struct {
+    /* Combines network(output), the sum of the newest frames' scores, with the similarities of
+     * those frames. Returns whether it has, in ctx->matching->combined. */
+    bool (*match_newest)(esn_context *ctx, esn_total *network, int64_t frames);
+    void (*update_templates)(esn_context *ctx);
+    void (*end_period)(esn_context *ctx);
+    void (*consolidate)(esn_context *ctx); /* once the pending replays are made */
+} esn_matcher;
+
+extern const esn_matcher esn_lessons;
+
+typedef struct {
+    const esn_matcher *matcher;        /* NULL in a model without prototypes */
+    int32_t parts, inputs, dimensions; /* an example's parts, and a part's values in and out */
+    int32_t prototypes_per_class;
+    int32_t period;              /* frames between updates of the templates */
+    const int16_t *axes;         /* [dimensions][inputs]: the projection */
+    const int8_t *prototypes;    /* [outputs][prototypes_per_class][parts][dimensions] */
+    const int32_t *share_priors; /* [capacity], or NULL unless the training data were lopsided */
+} esn_matching;
+
+/* A template now, and as the last finished lesson left it. */
+typedef enum { ESN_CURRENT, ESN_EARLIER, ESN_VERSIONS } esn_version;
+
+/* Each array is by class, unless it says otherwise. */
+typedef struct {
+    int8_t *templates;                       /* [capacity][ESN_VERSIONS][parts][dimensions] */
+    int32_t (*template_sizes)[ESN_VERSIONS]; /* how many examples each was made from */
+    int32_t (*template_gains)[ESN_VERSIONS]; /* in score, over the class's prototypes */
+    int8_t *lesson_fresh;                    /* [capacity][examples]: which are of this lesson */
+    int8_t *lesson_stale;                    /* whether the template is out of date */
+    int32_t (*lesson_findings)[ESN_FINDINGS];
+    int32_t *lesson_progress; /* [3] */
+
+    /* The rest is scratch. */
+    int8_t *example, *embedding; /* [rows][width], and [parts][dimensions] */
+    int32_t *similarities;
+    int64_t *combined, *probe_sums;
+    int16_t (*recalls)[3];
+    int8_t *contradicted;
+} esn_matching_ram;
+
 typedef struct {
     uint32_t offset, size; /* in the arena */
 } esn_region;
+
+/* Each of `count` 32-bit numbers, from this offset in the raw state, lies from 0 to `highest`. */
+typedef struct {
+    uint32_t offset, count, highest;
+} esn_limit;
 
 typedef struct {
     uint8_t checksum[32];
@@ -105,9 +153,11 @@ typedef struct {
     esn_decoding decoding;
     esn_rule rule;
     esn_rehearsal rehearsal;
+    esn_matching matching;
     uint32_t sample_type, request_bytes, reply_bytes, decision_bytes; /* of the wire protocol */
-    uint32_t arena_bytes, state_bytes, filled_offset; /* the offset is in the raw state */
-    const esn_region *saved;                          /* the raw state, in order */
+    uint32_t arena_bytes, state_bytes;
+    const esn_region *saved; /* the raw state, in order */
+    const esn_limit *limits; /* up to one with a count of 0 */
 } esn_model;
 
 /* The start of the raw state, byte for byte. */
@@ -139,6 +189,7 @@ struct esn_context {
     esn_layer *layers;
     esn_synapses readout;
     esn_synapses direct; /* from the frame to the scores; its fan_in is 0 without such a path */
+    esn_matching_ram *matching; /* NULL in a model without prototypes */
 
     uint8_t *arena; /* holds every buffer below, and those of the layers */
     esn_counters *counters;

@@ -53,19 +53,20 @@ static esn_status check_state(esn_storage *storage, int slot, uint32_t wanted_cr
 {
     const esn_model *model = storage->ctx->model;
     uint8_t unit[ESN_FLASH_UNIT];
-    uint32_t crc = 0, filled;
+    uint32_t crc = 0, number;
     for (uint32_t at = 0; at < model->state_bytes; at += sizeof unit) {
         if (!read_slot(storage, slot, sizeof(header) + at, unit, sizeof unit))
             return ESN_FLASH_FAILED;
         crc = esn_crc(crc, unit, ESN_MIN(model->state_bytes - at, sizeof unit));
     }
     bool fits = crc == wanted_crc;
-    for (int group = 0; group < model->rehearsal.groups; group++) {
-        const uint32_t at = model->filled_offset + (uint32_t)group * sizeof filled;
-        if (!read_slot(storage, slot, sizeof(header) + at, &filled, sizeof filled))
-            return ESN_FLASH_FAILED;
-        fits &= filled <= (uint32_t)model->rehearsal.examples;
-    }
+    for (const esn_limit *limit = model->limits; limit->count; limit++)
+        for (uint32_t index = 0; index < limit->count; index++) {
+            const uint32_t at = limit->offset + index * sizeof number;
+            if (!read_slot(storage, slot, sizeof(header) + at, &number, sizeof number))
+                return ESN_FLASH_FAILED;
+            fits &= number <= limit->highest;
+        }
     esn_counters found;
     if (!read_slot(storage, slot, sizeof(header), &found, sizeof found))
         return ESN_FLASH_FAILED;

@@ -98,7 +98,8 @@ class Lessons:
                 missed &= 2 * self._recalls(probes.without_network(), CURRENT) < _WHOLE
                 self._findings[: self._classes, _NOT_LEARNED] += missed
             # Fewer replays also have a lower rate. A few classes alone would push the others aside.
-            taught, replays = np.count_nonzero(self._filled), self._arena.model.rehearsal.replays
+            taught = np.count_nonzero(self._filled[: self._classes])
+            replays = self._arena.model.rehearsal.replays
             self._counters["pending_replays"] = replays * taught // self._classes
             self._progress[_IS_REPLAYING] = 1
         self._fresh.fill(0)

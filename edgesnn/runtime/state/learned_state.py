@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.model import Model
 from edgesnn.model.checks import MAX_ARENA_BYTES, PARSING_ERRORS, require_version
 from edgesnn.runtime.memory.arena import Arena
 
@@ -68,6 +69,19 @@ def restore(arena: Arena, checksum: str, state: State, source: Path) -> None:
         arena["counters"][name] = state.counters[name]
 
 
+def tensor_limits(model: Model) -> dict[str, int]:
+    """The int32 tensors that must lie from 0 to a highest value, here and on a board."""
+    limits = {"filled": model.rehearsal.slots}
+    if model.matching:
+        limits |= {
+            "template_sizes": model.rehearsal.slots,
+            "template_gains": 2**16 - 1,  # above the similarity of any distance
+            "lesson.findings": 2**30,
+            "lesson.progress": 2**30,
+        }
+    return limits
+
+
 def _first_problem(arena: Arena, state: State) -> str | None:
     outputs, settings = arena.model.outputs, arena.model.rehearsal
     for name, view in arena.saved.items():
@@ -80,8 +94,12 @@ def _first_problem(arena: Arena, state: State) -> str | None:
         return "its classes are not the bundle's"
     if len(set(state.names)) < len(state.names):
         return "two of its classes have one name"
-    if not 0 <= state.tensors["filled"].min() <= state.tensors["filled"].max() <= settings.slots:
-        return "it counts more examples than it holds"
+    for name, highest in tensor_limits(arena.model).items():
+        if not 0 <= state.tensors[name].min() <= state.tensors[name].max() <= highest:
+            is_count = name == "filled"
+            return (
+                "it counts more examples than it holds" if is_count else f"{name} is out of range"
+            )
     limits = _COUNTER_LIMITS | {"pending_replays": settings.replays + 1}
     if not all(0 <= state.counters.get(name, -1) < limit for name, limit in limits.items()):
         return "a counter is out of range"
