@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesnn.budget import fit_report
+from edgesnn.budget import BOARDS, fit_report
 from edgesnn.export import export
 from edgesnn.frontend import Framer, to_frames
 from edgesnn.link.board import RemoteRuntime, connect

@@ -78,8 +78,15 @@ def in_chunks(process, x, y, size):
     return Decisions.join([process(x[chunk], y[chunk]) for chunk in chunks])
 
 
-@pytest.mark.parametrize("device_for", [*BOARDS, "m4"], indirect=True)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("device_for", "name"),
+    # The simulator runs the runtime itself, so a model for each head is enough.
+    [
+        *itertools.product(["host", "m4"], MODELS),
+        *itertools.product(["simulator"], ["gestures", "regression"]),
+    ],
+    indirect=["device_for"],
+)
 def test_a_board_decides_and_learns_as_the_runtime_does(device_for, core_of, name):
     device = device_for(core_of(name))
     bundle, board = device.bundle, device.board
