@@ -114,7 +114,7 @@ def check(data: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     """See what to expect: leave each subject out, then adapt to them."""
     recordings, recipe = _read(data, settings)
     results = training.check(recordings, recipe, progress=True)
-    columns = ("frozen", "readout_only", "adapted")
+    columns = ("frozen", "readout_only", "adapted", "discriminant")
     subjects = {
         subject: {column: getattr(validation, column, None) for column in columns}
         for subject, validation in results

@@ -22,8 +22,9 @@ from edgesnn.training.loop.progress import Resumable
 from edgesnn.training.loop.run import pretrain
 from edgesnn.training.recipes.recipe import Recipe
 from edgesnn.training.tuning import trials
+from edgesnn.training.tuning.discriminant import discriminant_accuracy
 from edgesnn.training.tuning.matching import with_matching
-from edgesnn.training.tuning.search import Validation, tune
+from edgesnn.training.tuning.search import Probe, Search, Validation
 from edgesnn.training.tuning.settings import assemble_from, with_input_means
 
 _PROBE_STEP_SHARE, _MAX_PROBE_STEPS = 0.5, 1500  # the share is of the final network's steps
@@ -50,7 +51,8 @@ def train(
     to those subjects.
     """
     dataset = prepare_for_recipe(data, recipe)
-    model = fit(dataset, recipe, "Training" if progress else None, resumable)
+    plain = _fit_plain(dataset, recipe, "Training" if progress else None, resumable)
+    matched = with_matching(plain, dataset, recipe.seed)
     data = trials.split_pictures(data) if dataset.is_image else data
     subjects, splits = trials.subjects_of(data), trials.probe_splits(data, dataset)
     probe_steps = min(round(_PROBE_STEP_SHARE * recipe.steps_for(dataset)), _MAX_PROBE_STEPS)
@@ -60,20 +62,25 @@ def train(
         title = f"Probe {number} of {len(splits)}" if progress else None
         probes += _train_probe(split, dataset, probe_recipe, title)
     if not probes:
-        return Trained(model, None)
+        return Trained(matched, None)
+    if not matched.matching:
+        probes = [probe._replace(matched=probe.plain) for probe in probes]
     # Trials of a convolution are slow, and without left-out subjects they say little about rates.
-    search = len(subjects) >= 3 or not any(layer.convolution for layer in model.network.layers)
-    bar = partial(_progress_bar, "Tuning" if progress else None)
-    tuning, validation = tune(probes, bar, search=search)
+    thorough = len(subjects) >= 3 or not any(layer.convolution for layer in plain.network.layers)
+    search, bar = Search(probes), partial(_progress_bar, "Tuning" if progress else None)
+    tuning, validation = search.tune(bar, thorough=thorough)
     if len(subjects) < 3:
         validation = replace(validation, subjects=())
-    return Trained(tuning.apply(model), validation)
+    return Trained(tuning.apply(plain if validation.dropped_prototypes else matched), validation)
 
 
 def check(
     data: Recordings, recipe: Recipe = _DEFAULT_RECIPE, *, progress: bool = False
 ) -> Iterator[tuple[str, Validation | None]]:
-    """Trains without each subject in turn, and adapts to them. None: too little data for that."""
+    """Trains without each subject in turn, and adapts to them. None: too little data for that.
+
+    Rates are not tuned. Whether prototypes are kept is decided once, for all subjects.
+    """
     subjects = trials.subjects_of(data)
     if len(subjects) < 2:
         raise EdgeSNNError(
@@ -82,15 +89,22 @@ def check(
         )
     dataset = prepare_for_recipe(data, recipe)
     data = trials.split_pictures(data) if dataset.is_image else data
+    probes, peers = list[Probe](), dict[str, float | None]()
     for subject in subjects:
+        split = trials.leave_out(data, [subject])
         title = f"Without {subject}" if progress else None
-        probes = _train_probe(trials.leave_out(data, [subject]), dataset, recipe, title)
-        yield subject, tune(probes, search=False)[1] if probes else None
+        for probe in _train_probe(split, dataset, recipe, title):
+            probes.append(probe)
+            peers[subject] = discriminant_accuracy(probe.plain, split[0].recordings, probe.trial)
+    search, results = Search(probes), {}
+    for index, (subject, peer) in enumerate(peers.items()):
+        results[subject] = replace(search.validation(slice(index, index + 1)), discriminant=peer)
+    yield from ((subject, results.get(subject)) for subject in subjects)
 
 
 def _train_probe(
     split: trials.Split, whole: Dataset, recipe: Recipe, title: str | None
-) -> list[tuple[Model, trials.Trial]]:
+) -> list[Probe]:
     kept, left_out = split
     if not (usable := [trial for each in left_out if (trial := trials.make_trial(each, whole))]):
         return []
@@ -98,8 +112,9 @@ def _train_probe(
         dataset = prepare_for_recipe(kept, recipe, whole.timing)
     except EdgeSNNError:  # a class has no sample left
         return []
-    model = fit(dataset, recipe, title)
-    return [(model, trial) for trial in usable]
+    plain = _fit_plain(dataset, recipe, title)
+    matched = with_matching(plain, dataset, recipe.seed)
+    return [Probe(trial, plain, matched) for trial in usable]
 
 
 def prepare_for_recipe(data: Recordings, recipe: Recipe, timing: Timing | None = None) -> Dataset:
@@ -119,13 +134,19 @@ def fit(
     dataset: Dataset, recipe: Recipe, title: str | None = None, resumable: Resumable | None = None
 ) -> Model:
     """Pretrains and assembles, with a progress bar if there is a `title`."""
+    return with_matching(_fit_plain(dataset, recipe, title, resumable), dataset, recipe.seed)
+
+
+def _fit_plain(
+    dataset: Dataset, recipe: Recipe, title: str | None, resumable: Resumable | None = None
+) -> Model:
     with _progress_bar(title, range(recipe.steps_for(dataset))) as bar:
 
         def show(loss: float) -> None:
             bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
             bar.update()
 
-        return assemble(pretrain(dataset, recipe, show, resumable), dataset, recipe.seed)
+        return _assemble_plain(pretrain(dataset, recipe, show, resumable), dataset, recipe.seed)
 
 
 def _progress_bar(title: str | None, items: Iterable) -> tqdm:
@@ -134,12 +155,17 @@ def _progress_bar(title: str | None, items: Iterable) -> tqdm:
     return tqdm(items, title, disable=title is None, mininterval=interval, maxinterval=60)
 
 
-@torch.no_grad()
 def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     """A model that is ready for export, with settings that follow from the data's statistics.
 
     The network is left in evaluation mode, in which it computes what the model does.
     """
+    return with_matching(_assemble_plain(network, dataset, seed), dataset, seed)
+
+
+@torch.no_grad()
+def _assemble_plain(network: SpikingNetwork, dataset: Dataset, seed: int) -> Model:
+    """Without prototypes."""
     rng, layers = np.random.default_rng(seed), network.eval().layers
     crops = _MAX_SPIKES // (dataset.time_steps * sum(layer.neurons for layer in layers))
     frames, labels = dataset.batch(int(np.clip(crops, _MIN_CROPS, _MAX_CROPS)), rng)
@@ -150,5 +176,4 @@ def assemble(network: SpikingNetwork, dataset: Dataset, seed: int = 0) -> Model:
     described = with_input_means(network.describe(), inputs)
     weights = () if network.step_weights is None else tuple(network.step_weights.tolist())
     scores = activity.scores.cpu().numpy()
-    model = assemble_from(described, dataset, inputs, scores, labels, rng, weights)
-    return with_matching(model, dataset, seed)
+    return assemble_from(described, dataset, inputs, scores, labels, rng, weights)

@@ -191,6 +191,7 @@ def test_check_leaves_each_subject_out():
     results = dict(check(replace(data, recordings=recordings), replace(QUICK, latency=0.2)))
     assert list(results) == ["s0", "s1", "s2"]
     assert results["s2"].frozen < 0.1 and results["s2"].adapted > 0.9
+    assert results["s2"].discriminant > 0.9
 
 
 def test_check_says_who_has_too_little_data_and_needs_two_subjects():

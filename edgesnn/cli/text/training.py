@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from statistics import fmean
 
 from edgesnn.cli.text.layout import Lines, Summary, decision_times, percent, row, table, widths
 from edgesnn.jobs.wording import counted
@@ -18,24 +19,37 @@ def trained(s: Summary) -> Lines:
         what = "error in standard deviations" if s["regression"] else "accuracy"
         yield row("Validation", f"{what} on {who}: {figure(v['frozen'])} frozen,")
         yield row("", f"{figure(v['adapted'])} after a short calibration")
+        yield from (row("Note", note) for note in _tuning_notes(v))
     else:
         yield row("Validation", "none: there is too little data to hold any back")
     yield row("Saved", s["checkpoint"])
 
 
+def _tuning_notes(v: Summary) -> Lines:
+    if v["dropped_prototypes"]:
+        yield "the network alone did better than with prototypes, so the model has none"
+    if (factor := v["lowered_rates"]) is not None:
+        rates = f"its rates are {factor:g} of the usual" if factor else "the network will not learn"
+        yield f"calibration did harm in validation, so {rates}"
+    if v["harmful"]:
+        yield "calibration does harm at every rate tried: compare with `eval` after a lesson"
+
+
 def checked(s: Summary) -> Lines:
     figure = _figure(s)
-    rows = {name: list(scores.values()) for name, scores in s["subjects"].items()}
-    scored = [scores for scores in rows.values() if None not in scores]
-    means = [sum(column) / len(column) for column in zip(*scored, strict=True)]
+    titles = {"frozen": "frozen", "readout_only": "readout only", "adapted": "full adaptation"}
+    scored = [scores for scores in s["subjects"].values() if scores["frozen"] is not None]
+    if scored and all(scores["discriminant"] is not None for scores in scored):
+        titles["discriminant"] = "linear discriminant"
+    means = {key: fmean(scores[key] for scores in scored) for key in titles if scored}
     body = [
-        [name, *map(figure, scores)]
-        for name, scores in [*rows.items(), ("mean", means or [None] * 3)]
+        [name, *(figure(scores.get(key)) for key in titles)]
+        for name, scores in [*s["subjects"].items(), ("mean", means)]
     ]
-    yield from table(["subject", "frozen", "readout only", "full adaptation"], body)
+    yield from table(["subject", *titles.values()], body)
     if s["regression"]:
         yield "Mean absolute error, in standard deviations of the targets."
-    if len(scored) < len(rows):
+    if len(scored) < len(s["subjects"]):
         yield "-: too little data to calibrate and test, or a class that nobody else shows."
 
 

@@ -87,18 +87,26 @@ def run_trial(model: Model, trial: Trial, learn: str = "all", rule: str = "rehea
 
 
 def _outcome(runtime: Runtime, recording: Recording) -> Outcome:
-    first, model, labels = runtime.samples, runtime.model, _labels(recording)
+    first, (scored, labels) = runtime.samples, scored_samples(runtime.model, recording)
     decisions = Decisions.join([runtime.process(recording.samples), runtime.end_recording()])
-    at = np.flatnonzero(is_labelled(labels))
-    if not len(at) or not len(decisions):
+    if not len(scored) or not len(decisions):
         return _NO_OUTCOME
-    # Score one sample a frame, from one latency into the recording; or else only the last one.
+    latest = np.maximum(np.searchsorted(decisions.sample, first + scored, "right") - 1, 0)
+    return loss_for(runtime.model.outputs).outcome(decisions, latest, labels)
+
+
+def scored_samples(model: Model, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """The samples at which the latest decision is scored, and their labels.
+
+    There is one for each frame from one latency into the recording, or else only the last.
+    """
+    labels = _labels(recording)
+    at = np.flatnonzero(is_labelled(labels))
     latency = (model.decoding.latency or np.inf) * model.signal.samples_per_unit
     scored = at[at >= latency - 1][:: model.front_end.hop]
-    if not len(scored):
-        scored, labels = np.array([len(labels) - 1]), np.broadcast_to(labels[at[-1]], labels.shape)
-    latest = np.maximum(np.searchsorted(decisions.sample, first + scored, "right") - 1, 0)
-    return loss_for(model.outputs).outcome(decisions, latest, labels[scored])
+    if len(at) and not len(scored):
+        return np.array([len(labels) - 1]), labels[at[-1:]]
+    return scored, labels[scored]
 
 
 def _by_group(recordings: list[Recording], loss: Loss) -> list[list[Recording]]:
