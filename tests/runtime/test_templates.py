@@ -55,8 +55,10 @@ def test_a_similarity_is_the_logarithm_that_the_docs_state():
     matching, frames = model.matching, np.random.default_rng(0).integers(-40, 40, (50, 1, 3))
     embedded = np.clip(np.floor(frames[:, 0] @ matching.projection / 1024 + 0.5), -127, 127)
     nearest = np.square(embedded[:, None, None] - matching.prototypes[:, :, 0]).sum(3).min(2)
-    found = Templates(Runtime(model, engine="numpy").arena, matching).similarities(frames, 3)
-    np.testing.assert_allclose(found / 256, -9 * np.log(21 / 16 * nearest + 256), atol=0.1)
+    templates = Templates(Runtime(model, engine="numpy").arena, matching)
+    scores = np.random.default_rng(1).normal(size=(50, 3))
+    wanted = scores / 2 - 9 * np.log(21 / 16 * nearest + 256)
+    np.testing.assert_allclose(templates.match(scores, 1, frames).sums, wanted, atol=0.1)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -17,7 +17,14 @@ from numpy import ndarray
 
 from edgesnn.model.matching import USUAL_DISTANCE
 from edgesnn.runtime.learning.learners import Rehearsing
-from edgesnn.runtime.learning.templates import CURRENT, EARLIER, Templates, distances, evenly_spaced
+from edgesnn.runtime.learning.templates import (
+    CURRENT,
+    EARLIER,
+    TRACKED,
+    Templates,
+    distances,
+    evenly_spaced,
+)
 from edgesnn.runtime.memory.arena import Arena
 
 # The columns of "lesson.findings". docs/python.md says what each means.
@@ -94,6 +101,7 @@ class Lessons:
             self._templates.copy(EARLIER, CURRENT)
         else:
             self._templates.copy(CURRENT, EARLIER)
+            self._templates.forget(np.flatnonzero(shown), TRACKED)
             if (missed := shown & (2 * recalls < _WHOLE)).any():  # replays may yet mend the rest
                 missed &= 2 * self._recalls(probes.without_network(), CURRENT) < _WHOLE
                 self._findings[: self._classes, _NOT_LEARNED] += missed
@@ -120,9 +128,10 @@ class Lessons:
         for label in np.flatnonzero(contradicted).tolist():
             self._findings[label, _CONTRADICTED] += 1
             self._keep_examples(label, fresh=True)
-            self._templates.forget_earlier(label)
+            self._templates.forget(label, EARLIER)
             self._templates.update(label)
         if contradicted.any():
+            self._templates.forget(np.arange(len(sizes)), TRACKED)
             self._arena.load_pretrained_weights()
 
     def _check_finished_replays(self) -> None:
@@ -151,8 +160,8 @@ class Lessons:
     def _recalls(self, probes: Probes, version: int) -> ndarray:
         """[classes], in parts of _WHOLE."""
         settings = self._arena.model.rehearsal
-        steps, sums = settings.steps - settings.warm_up, probes.sums.copy()
-        scores = self._templates.combine(sums, steps, probes.examples, version, probes.noise)
+        steps, examples = settings.steps - settings.warm_up, probes.examples
+        scores = self._templates.match(probes.sums, steps, examples, version, probes.noise).sums
         hits = np.bincount(probes.labels[scores.argmax(1) == probes.labels], None, self._classes)
         return hits * _WHOLE // np.bincount(probes.labels, None, self._classes).clip(1, None)
 

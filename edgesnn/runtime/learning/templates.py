@@ -1,9 +1,10 @@
 """Scores an example by its distance from each class's prototypes and from its template.
 
 Prototypes come from pretraining. A class's template is the embedding of the mean of the user's
-stored examples, so it takes effect without any replay. For a class c:
+stored examples, so it takes effect without any replay. Its tracked template comes from streams
+without labels. For a class c:
 
-    d[c]     = min(1.3 min_k |x - prototype[c, k]|², |x - template[c]|²)
+    d[c]     = min(1.3 min_k |x - prototype[c, k]|², |x - template[c]|², |x - tracked[c]|²)
     score[c] = network's score[c] / 2 - 9 ln(d[c] + USUAL_DISTANCE / 2) + prior[c]
 
 The logarithm keeps one odd frame from outweighing several others. All of this is in integers, at
@@ -11,6 +12,8 @@ either precision, so that every machine gives the same bits.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -21,11 +24,20 @@ from edgesnn.model.matching import USUAL_DISTANCE
 from edgesnn.runtime.engines.arithmetic import floats
 from edgesnn.runtime.memory.arena import Arena
 
-CURRENT, EARLIER = 0, 1  # a template now, and as the last finished lesson left it
+CURRENT, EARLIER, TRACKED = range(3)  # EARLIER is CURRENT as the last finished lesson left it
 PROBES = 8  # the most examples of a class that are used to judge it
 _FAR = 1 << 24  # from a class that has neither prototypes nor a template
 _PROTOTYPE_FACTOR = 21  # in 16ths: another person's class counts for less than the user's own
 _DISTANCE_WEIGHT, _PRIOR_WEIGHT = 9, 0.4  # nats of score for each nat of the logarithm
+
+
+class Matches(NamedTuple):
+    """How some examples compare with the classes."""
+
+    embedded: ndarray  # [n, parts, dimensions]
+    distances: ndarray  # [n]: from the nearest class
+    sums: ndarray  # [n, classes]: of scores
+    frames: int  # in each sum
 
 
 class Templates:
@@ -34,66 +46,64 @@ class Templates:
         self.values, self.sizes = arena["templates"], arena["template_sizes"]
         self._gains = arena["template_gains"]
         self._prototypes = matching.prototypes.astype(np.float32)
+        self.latest: list[Matches] = []  # one example for each of the latest decisions
         self._share_priors = share_priors(matching, arena.model.outputs.capacity)
 
     def combine_frames(self, scores: ndarray, frames: ndarray) -> None:
         """In place of the network's scores, [time, classes], where each frame is an example."""
-        if are_used(self._arena):
-            self.combine(scores, 1, floats.quantize(frames - self._arena["offset"])[:, None])
+        self._combine(scores, 1, floats.quantize(frames)[:, None])
 
     def combine_history(self, sums: ndarray, frames: int, ago: ndarray) -> None:
         """The same for stretches of `frames` frames, which ended `ago` frames before the newest."""
-        if are_used(self._arena):
-            model, history = self._arena.model, self._arena["history"]
-            length, rows = min(frames, model.longest_example), model.rehearsal.rows
-            firsts = self._arena["counters"][0]["clock"] - ago - length
-            at = firsts[:, None] + (2 * np.arange(rows) + 1) * length // (2 * rows)
-            self.combine(sums, frames, history[at % len(history)])
+        model, history = self._arena.model, self._arena["history"]
+        length, rows = min(frames, model.longest_example), model.rehearsal.rows
+        firsts = self._arena["counters"][0]["clock"] - ago - length
+        at = firsts[:, None] + (2 * np.arange(rows) + 1) * length // (2 * rows)
+        self._combine(sums, frames, history[at % len(history)])
 
-    def combine(
+    def _combine(self, sums: ndarray, frames: int, examples: ndarray) -> None:
+        if are_used(self._arena):
+            self.latest.append(self.match(sums, frames, examples))
+            sums[...] = self.latest[-1].sums
+
+    def match(
         self,
         sums: ndarray,
         frames: int,
         examples: ndarray,
         version: int = CURRENT,
         noise: int | ndarray = 0,
-    ) -> ndarray:
-        """In place of `sums`, [n, classes], each the sum of the network's scores over `frames`."""
-        if sums.shape[1] > (pretrained := len(self._prototypes)):
-            # A few replays do not teach the network an added class, so it has no say against one.
-            sums[:, pretrained:] = sums.max(1, keepdims=True)
-        similarities = frames * self.similarities(examples, sums.shape[1], version, noise)
-        if sums.dtype.kind == "f":
-            sums[...] = sums / 2 + similarities * 2.0**-VALUE_BITS
-        else:
-            sums[...] = (sums >> 1) + similarities
-        return sums
-
-    def similarities(
-        self, examples: ndarray, classes: int, version: int = CURRENT, noise: int | ndarray = 0
-    ) -> ndarray:
-        """[n, classes] with VALUE_BITS, of examples [n, rows, width].
+    ) -> Matches:
+        """`sums`, [n, classes], are of the network's scores for `examples`, [n, rows, width].
 
         `noise`, one number or [n, 1], is added to every distance.
         """
-        embedded, sizes = self._matching.embed(examples), self.sizes[:classes, version]
-        nearest = np.full((len(examples), classes), _FAR)
-        nearest[:, : len(self._prototypes)] = _to_prototypes(embedded, self._prototypes, noise)
-        if sizes.any():
-            own = distances(embedded, self.values[:classes, version]) + noise
-            np.minimum(nearest, own, out=nearest, where=sizes > 0)
-        return self._similarity(nearest) + self._priors(sizes, version)
+        embedded, (count, classes) = self._matching.embed(examples), sums.shape
+        pretrained, nearest = len(self._prototypes), np.full((count, classes), _FAR)
+        nearest[:, :pretrained] = _to_prototypes(embedded, self._prototypes, noise)
+        for each in (version, TRACKED):
+            if (exists := self.sizes[:classes, each] > 0).any():
+                own = distances(embedded, self.values[:classes, each]) + noise
+                np.minimum(nearest, own, out=nearest, where=exists)
+        similarities = frames * (self._similarity(nearest) + self._priors(classes, version))
+        halves = sums / 2 if sums.dtype.kind == "f" else sums >> 1
+        # A few replays do not teach the network an added class, so it has no say against one.
+        halves[:, pretrained:] = halves.max(1, keepdims=True)
+        unit = 2.0**-VALUE_BITS if sums.dtype.kind == "f" else 1
+        return Matches(embedded, nearest.min(1), halves + similarities * unit, frames)
 
     def _similarity(self, distance: ndarray) -> ndarray:
         return -_log(distance + USUAL_DISTANCE // 2 * self._matching.parts, _DISTANCE_WEIGHT)
 
-    def _priors(self, sizes: ndarray, version: int) -> ndarray:
+    def _priors(self, classes: int, version: int) -> ndarray:
+        sizes = self.sizes[:classes, version]
         if self._share_priors is not None:  # a class that the user has not shown is a rare one
             return self._share_priors[: len(sizes)] + _log(1 + sizes.clip(0, None), _PRIOR_WEIGHT)
         # Taught classes would win merely by being the user's, so the others get half their gain.
         is_taught = sizes[: len(self._prototypes)] > 0
         gains = self._gains[: len(is_taught), version][is_taught]
-        return (sizes <= 0) * (int(gains.sum()) // max(1, 2 * len(gains)))
+        has_none = np.maximum(sizes, self.sizes[:classes, TRACKED]) <= 0
+        return has_none * (int(gains.sum()) // max(1, 2 * len(gains)))
 
     def update(self, label: int) -> None:
         """Makes the class's template anew from its stored examples."""
@@ -116,9 +126,9 @@ class Templates:
         for buffer in (self.values, self.sizes, self._gains):
             buffer[:, target] = buffer[:, source]
 
-    def forget_earlier(self, label: int) -> None:
+    def forget(self, labels: int | ndarray, version: int) -> None:
         for buffer in (self.values, self.sizes, self._gains):
-            buffer[label, EARLIER] = 0
+            buffer[labels, version] = 0
 
 
 def are_used(arena: Arena) -> bool:

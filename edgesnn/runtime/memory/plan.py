@@ -108,14 +108,17 @@ def _replay_buffer(model: Model, form: NumberFormat, loss: Loss) -> Iterator[Buf
 
 
 def _templates(model: Model, matching: Matching) -> Iterator[Buffer]:
-    classes = model.outputs.capacity
+    classes, embedding = model.outputs.capacity, matching.prototypes.shape[2:]
+    tracked = classes * (matching.log_shares is None)
     for name, shape, dtype in (
-        ("templates", (classes, 2, *matching.prototypes.shape[2:]), "int8"),
-        ("template_sizes", (classes, 2), "int32"),  # how many examples each was made from
-        ("template_gains", (classes, 2), "int32"),  # in score, over the class's prototypes
+        ("templates", (classes, 3, *embedding), "int8"),
+        ("template_sizes", (classes, 3), "int32"),  # how many examples each was made from
+        ("template_gains", (classes, 3), "int32"),  # in score, over the class's prototypes
         ("lesson.fresh", (classes, model.rehearsal.slots), "int8"),
         ("lesson.stale", (classes,), "int8"),
         ("lesson.findings", (classes, 4), "int32"),
         ("lesson.progress", (3,), "int32"),
+        ("drift.sums", (tracked, *embedding), "int32"),
+        ("drift.weights", (tracked,), "int32"),
     ):
         yield Buffer(name, "templates", shape, dtype, learning=True, saved=True)
