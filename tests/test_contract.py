@@ -16,6 +16,7 @@ from lessons import assert_same_decisions, lesson_in_frames, lesson_in_samples
 
 import edgesnn
 from edgesnn import UNSURE, Decisions, EdgeSNNError
+from edgesnn.frontend.stuck import frames_until_stuck
 from edgesnn.link.board import connect
 from firmware_sim.flash import Flash
 
@@ -280,3 +281,29 @@ def test_a_stream_that_learns_nothing_ignores_labels_and_refuses_late_ones(devic
     stream.process(X, 99)
     assert "a runtime that learns" in error_of(lambda s: s.label_past(0, 0.5), stream)
     assert bits(device) == before
+
+
+@pytest.mark.parametrize("device_for", BOARDS, indirect=True)
+@pytest.mark.parametrize("name", ["plain", "gestures", "speech"])
+def test_a_board_treats_gaps_rest_and_stuck_channels_as_the_runtime_does(device_for, core_of, name):
+    device, rng = device_for(core_of(name)), np.random.default_rng(0)
+    model = device.bundle.model
+    stuck_samples = frames_until_stuck(model) * model.front_end.hop
+    x, y = labelled_stream((0, 1, 2) * 2, 60, channels=model.signal.channels, shift=0.3)
+    gappy = np.where(rng.random((len(x), 1)) < 0.15, np.nan, x)
+    parts = [(gappy[:180], y[:180]), (gappy, -1), (x / 300, -1), (x[:7], -1), (x, -1)]
+    if name != "speech":  # whose 10 s are too many samples
+        dead = np.resize(x, (stuck_samples + 100, 3)) * [1, 0, 1]
+        parts += [(dead[:100], -1), (dead, -1), (x, -1), (dead[:100], -1)]
+    board, runtime = device.open(learn="readout"), local(device.bundle, learn="readout")
+    for samples, labels in parts:
+        for stream in (board, runtime):
+            stream.process(samples, labels)
+            stream.end_recording()
+        assert board.stuck_channels == runtime.stuck_channels
+        for buffer in ("seen", "offset", "drift.total", "drift.votes", "drift.progress"):
+            found, wanted = board.pull_buffer(buffer), runtime.arena[buffer]
+            np.testing.assert_allclose(found, wanted, 1e-3, 1e-2, err_msg=buffer)
+    board.consolidate()
+    assert board.pull_buffer("drift.total").any() == (name == "speech")
+    assert board.ever_stuck_channels == (() if name == "speech" else (1,))

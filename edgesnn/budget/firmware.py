@@ -14,7 +14,7 @@ Sizes = dict[str, tuple[int, int]]  # by role: bytes for inference alone, and wi
 _REQUEST, _REPLY, _OVERHEAD = 1024, 512, 8
 _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
 # Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
-_STACK, _CODE = 768, 32 * 1024
+_STACK, _CODE = 768, 34 * 1024
 _CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
 _NOISE = 2 * 2048  # the table of the noise that is added to replays
 _NAME = 32  # of a class that is added on the board
@@ -116,20 +116,24 @@ def _targets(model: Model) -> int:
 def _extra_buffers(model: Model) -> list[Buffer]:
     """What the C core has beyond the plan. In the raw state, the names come before the rest."""
     role, targets = "bookkeeping", (_targets(model),)
+    channels, gap_bytes = (model.signal.channels,), -(-model.front_end.reach // 8)
     return [
         Buffer("added_names", role, (model.outputs.spare, _NAME), "uint8", True, saved=True),
         Buffer("timestamps", role, (model.rehearsal.history,), "uint32", learning=True),
         Buffer("largest_inputs", role, (2 * model.learning.block,), "int32", learning=True),
         Buffer("pending_targets", role, targets, "int32", learning=True),
+        Buffer("gap_bits", role, (gap_bytes,), "uint8", learning=True),
+        Buffer("at_last_frame", role, channels, "float32", learning=True),
+        Buffer("constant_for", role, channels, "int32", learning=True),
         Buffer("values", role, targets, "float32"),
     ]
 
 
 def _front_end_constants(front_end: FrontEnd) -> int:
-    floats = 2 * len(front_end.mean) + front_end.channels
+    floats = 2 * len(front_end.mean) + front_end.channels + front_end.width
     if front_end.projection is not None:
         floats += front_end.projection.size
     if analysis := front_end.analysis:  # a taper, the FFT's twiddle factors, and the bands
         bands = sum(2 + len(np.trim_zeros(band)) for band in analysis.bands.T)
         floats += 3 * analysis.window + bands + front_end.channels
-    return _FLOAT * floats
+    return _FLOAT * floats + front_end.channels  # and which channels can count as stuck

@@ -38,6 +38,13 @@ def extract_features(analysis: FeatureConfig, windows: np.ndarray) -> np.ndarray
     return np.hstack([part.reshape(len(windows), -1) for part in parts], dtype=np.float32)
 
 
+def is_energy(analysis: FeatureConfig) -> np.ndarray:
+    """[features] bool: the logarithms of energies, which a change of gain shifts alike."""
+    channels = len(analysis.floor)
+    sizes = [channels * each for each in (analysis.bands.shape[1], analysis.level, analysis.power)]
+    return np.repeat([True, False, True, False], [*sizes, analysis.features - sum(sizes)])
+
+
 def _couplings(analysis: FeatureConfig, unit: np.ndarray, work: np.ndarray) -> list[np.ndarray]:
     """[windows, pairs] for each kind of coupling between channels of unit variance."""
     first, second = np.triu_indices(unit.shape[1], 1)

@@ -10,11 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.features import extract_features
+from edgesnn.frontend.gaps import LARGEST_SAMPLE, RecentGaps, is_present
 from edgesnn.model import FRAME_LIMIT, FeatureConfig, FrontEnd, Signal
 
-LARGEST_SAMPLE = 1e15  # beyond this, a window's energy would overflow float32
 _LARGEST_ENERGY = np.float32(LARGEST_SAMPLE**2)
-_ALL_VALID = np.broadcast_to(True, 2**31 - 1)  # a view of one byte
 _FLOAT = np.dtype(np.float32)
 _LIMIT, _NO_LIMIT = np.float32(FRAME_LIMIT), np.float32(np.inf)
 
@@ -22,7 +21,7 @@ _LIMIT, _NO_LIMIT = np.float32(FRAME_LIMIT), np.float32(np.inf)
 class Frames(NamedTuple):
     values: np.ndarray  # [frames, features]
     ends: np.ndarray  # [frames]: the last sample that each saw, counted from the stream's start
-    valid: np.ndarray  # [frames] bool: no sample that it saw was a gap
+    valid: np.ndarray  # [frames] bool: few of the samples that it saw were gaps
 
 
 class Framer:
@@ -33,17 +32,19 @@ class Framer:
         signal: Signal,
         analysis: FeatureConfig | None,
         buffers: Mapping[str, np.ndarray] | None = None,
+        watch: Callable[[np.ndarray], None] | None = None,
     ) -> None:
+        """`watch` is given the last hop of samples of each frame, with their gaps filled."""
         if buffers is None:
             shapes = self.buffer_shapes(signal, analysis)
             buffers = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        self._analysis = analysis
+        self._analysis, self._watch = analysis, watch
         self._waiting, self._context = buffers["window"], buffers["context"]
         self._last_valid = buffers["last_valid"]
         self._last_valid[:] = signal.mean
         self._waiting_samples = 0
         self._framed = False  # whether this recording has had a frame
-        self._last_gap = -np.inf
+        self._recent_gaps = RecentGaps(analysis.reach if analysis else 1)
         self.samples = 0
         self.gaps = 0  # samples with a NaN or infinite channel
 
@@ -58,23 +59,17 @@ class Framer:
     def process(self, samples: np.ndarray) -> Frames:
         """`samples` is [time, channels] float32, and not empty."""
         first = self.samples
-        gaps = None
         if not np.vdot(samples, samples) <= _LARGEST_ENERGY:  # quick, and false for NaN too
-            samples, gaps = self._fill_gaps(samples)
+            samples = self._fill_gaps(samples)
         self._last_valid[:] = samples[-1]
         self.samples += len(samples)
         if self._analysis is None:
-            values, ends, reach = samples, np.arange(first, self.samples), 1
+            values, ends = samples, np.arange(first, self.samples)
+            if self._watch:
+                self._watch(samples)
         else:
             values, ends = self._windowed_features(self._analysis, samples)
-            reach = self._analysis.reach
-        if gaps is None and first >= self._last_gap + reach:
-            return Frames(values, ends, _ALL_VALID[: len(ends)])
-        known = np.append(self._last_gap, [] if gaps is None else first + gaps)
-        self._last_gap = known[-1]
-        return Frames(
-            values, ends, ends >= known[np.searchsorted(known, ends, "right") - 1] + reach
-        )
+        return Frames(values, ends, self._recent_gaps.valid(ends))
 
     def end_recording(self) -> Frames | None:
         """Start afresh. A recording shorter than a window gets one frame, from padded samples."""
@@ -83,16 +78,19 @@ class Framer:
             last = self._waiting[self._waiting_samples - 1]
             padding = np.tile(last, (self._analysis.window - self._waiting_samples, 1))
             values, _ = self._windowed_features(self._analysis, padding)
-            frames = Frames(values, np.array([self.samples - 1]), np.array([self._last_gap < 0]))
-        self._waiting_samples, self._framed, self._last_gap = 0, False, -np.inf
+            ends = np.array([self.samples - 1])
+            frames = Frames(values, ends, self._recent_gaps.valid(ends))
+        self._waiting_samples, self._framed = 0, False
+        self._recent_gaps.start_recording(self.samples)
         return frames
 
-    def _fill_gaps(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        valid = np.abs(samples) <= LARGEST_SAMPLE
+    def _fill_gaps(self, samples: np.ndarray) -> np.ndarray:
+        valid = is_present(samples)
         gaps = np.flatnonzero(~valid.all(1))
         self.gaps += len(gaps)
+        self._recent_gaps.add(self.samples + gaps)
         latest_valid = np.maximum.accumulate(valid * np.arange(1, len(samples) + 1)[:, None])
-        return np.take_along_axis(np.vstack([self._last_valid, samples]), latest_valid, 0), gaps
+        return np.take_along_axis(np.vstack([self._last_valid, samples]), latest_valid, 0)
 
     def _windowed_features(
         self, analysis: FeatureConfig, samples: np.ndarray
@@ -103,6 +101,8 @@ class Framer:
         self._waiting[: len(rest)], self._waiting_samples = rest, len(rest)
         if not len(ends):
             return np.empty((0, self._context.size), np.float32), ends
+        if self._watch:
+            self._watch(samples[analysis.window - analysis.hop : ends[-1] + 1])
         by_channel = np.ascontiguousarray(samples.T)
         windows = sliding_window_view(by_channel, analysis.window, 1)[:, :: analysis.hop]
         features = extract_features(analysis, windows.swapaxes(0, 1))

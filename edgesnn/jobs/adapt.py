@@ -62,6 +62,7 @@ def adapt(
     return {
         **playback.summary(),
         "labelled_samples": dict(labelled),
+        **playback.learned_from(),
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
         "layers": len(runtime.model.network.layers),

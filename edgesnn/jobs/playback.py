@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from edgesnn.errors import EdgeSNNError
+from edgesnn.frontend.stuck import frames_until_stuck
 from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.interrupts import Interrupts
+from edgesnn.jobs.label_counts import LabelsInGaps, count_labels
 from edgesnn.jobs.labels import Translator
 from edgesnn.jobs.scoring import Scorer
 from edgesnn.runtime import Decisions, Runtime
@@ -18,6 +20,7 @@ from edgesnn.streams import Chunk, Stream
 
 Sink = Callable[[Decisions], object]
 _MOST_NOTES = 100  # a stream may run for months
+_MOST_NAMED = 8  # channels in one note
 
 
 class Watcher:
@@ -55,6 +58,8 @@ class Playback:
         self._interrupted: str | None = None
         self._notes: list[str] = []
         self.labelled_samples = np.zeros(runtime.model.outputs.capacity, np.int64)
+        self._in_gaps = None if runtime.learn == "none" else LabelsInGaps(runtime.model)
+        self._stuck: set[int] = set()
         self.late_labels = self._late_labels_cut = 0
         self.busy_s = 0.0  # not counting the wait for samples
 
@@ -95,11 +100,12 @@ class Playback:
 
     def _play_chunk(self, chunk: Chunk) -> None:
         started, first = time.perf_counter(), self.runtime.samples
-        labels = self._labels(chunk)
+        labels, gaps = self._labels(chunk), self.runtime.gaps
         decisions = decide(self.runtime, chunk, labels)
         self.scorer.add(decisions, labels, first)
         if labels is not None:
-            self._count(labels)
+            self._count(chunk, labels, self.runtime.gaps > gaps)
+        self._note_stuck_channels()
         if self._translator:
             rate = self.runtime.model.signal.samples_per_unit
             for late in chunk.late_labels:
@@ -121,12 +127,50 @@ class Playback:
             labels[0], self.live_label = self.live_label, None
         return labels
 
-    def _count(self, labels: np.ndarray) -> None:
-        if labels.ndim == 2:
-            self.labelled_samples += np.isfinite(labels).sum(0)
-        else:
-            slots = len(self.labelled_samples)
-            self.labelled_samples += np.bincount(labels + 1, minlength=1 + slots)[1:]
+    def _count(self, chunk: Chunk, labels: np.ndarray, has_gaps: bool) -> None:
+        self.labelled_samples += count_labels(labels, len(self.labelled_samples))
+        if self._in_gaps:
+            self._in_gaps.add(chunk.samples, labels, has_gaps)
+            if chunk.ends_recording:
+                self._in_gaps.end_recording()
+
+    def _note_stuck_channels(self) -> None:
+        if not (new := set(self.runtime.ever_stuck_channels) - self._stuck):
+            return
+        self._stuck |= new
+        model, names = self.runtime.model, self._channel_names(new)
+        samples = frames_until_stuck(model) * model.front_end.hop
+        named = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+        self.note(
+            f"{'Channels' if len(new) > 1 else 'Channel'} {named} kept one value for "
+            f"{samples / model.signal.samples_per_unit:.0f} {model.signal.time_unit} or more, "
+            "and may be dead or stuck. Nothing is learned without labels while that lasts."
+        )
+
+    def _channel_names(self, channels: set[int]) -> list[str]:
+        names = self.runtime.model.signal.channel_names
+        return [names[index] if names else str(index) for index in sorted(channels)]
+
+    def learned_from(self) -> dict[str, dict[str, int]]:
+        """By output, the labelled samples that taught, and those that did not for each reason."""
+        runtime = self.runtime
+        in_gaps = self._in_gaps.lost if self._in_gaps else np.zeros_like(self.labelled_samples)
+        usable = learned = self.labelled_samples - in_gaps
+        if runtime.rule == "rehearsal":  # which learns from examples alone
+            if isinstance(runtime, Runtime):
+                examples = runtime.arena["filled"]
+            else:
+                examples = runtime.pull_buffer("filled")
+            learned = usable * (examples > 0)
+        counts = {
+            "learned_samples": learned,
+            "samples_lost_to_gaps": in_gaps,
+            "samples_without_example": usable - learned,
+        }
+        return {
+            key: dict(zip(runtime.names, each.tolist(), strict=False))
+            for key, each in counts.items()
+        }
 
     def summary(self) -> dict[str, Any]:
         runtime, signal = self.runtime, self.runtime.model.signal
@@ -134,7 +178,7 @@ class Playback:
         if runtime.gaps:
             notes.append(
                 f"{runtime.gaps:,} samples held a gap, NaN or infinity. The last valid values were "
-                "used in their place, and their labels were not learned from."
+                "used in their place."
             )
         if self._late_labels_cut:
             notes.append(
@@ -154,6 +198,7 @@ class Playback:
             "samples": runtime.samples,
             "seconds": seconds,
             "gaps": runtime.gaps,
+            "stuck_channels": self._channel_names(self._stuck),
             "decisions": self.scorer.decisions,
             **(self.scorer.summary() if self._translator else {}),
             "engine": runtime.engine,

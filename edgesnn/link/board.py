@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesnn.errors import EdgeSNNError, check_choice
-from edgesnn.frontend.framer import LARGEST_SAMPLE
+from edgesnn.frontend import Framer, StuckChannels
 from edgesnn.link import raw_state
 from edgesnn.link.session import Session
 from edgesnn.model.bundle import Bundle
@@ -24,6 +24,7 @@ from edgesnn.wire.payloads import Identity, Statistics
 from edgesnn.wire.port import Port
 
 _MAX_UNSAVED_BYTES = 64 << 20  # of requests that are logged, in case the board restarts
+_FRAMED_AT_ONCE = 1 << 14  # samples, which bounds the temporary arrays
 
 
 @contextlib.contextmanager
@@ -50,7 +51,7 @@ class RemoteRuntime:
         self._max_reply = self.identity.reply_bytes - OVERHEAD
         self._marks: bool | None = None
         self.learn, self._unsure_below = "none", 0.0
-        self.samples = self.gaps = 0
+        self._start_counting()
         if self.identity.state_bytes != raw_state.size(self.model):
             raise EdgeSNNError(
                 f"{port.name}: the board's state layout differs from this edgesnn's. "
@@ -61,6 +62,18 @@ class RemoteRuntime:
     @property
     def identity(self) -> Identity:
         return self._session.identity
+
+    @property
+    def gaps(self) -> int:
+        return self._framer.gaps
+
+    @property
+    def stuck_channels(self) -> tuple[int, ...]:
+        return self._stuck.now
+
+    @property
+    def ever_stuck_channels(self) -> tuple[int, ...]:
+        return self._stuck.ever
 
     @property
     def unsure_below(self) -> float:
@@ -83,7 +96,7 @@ class RemoteRuntime:
         check_choice("learn", learn, payloads.LEARN)
         self.unsure_below = unsure_below
         self.learn, self._marks = learn, marks_recordings
-        self.samples = self.gaps = 0
+        self._start_counting()
         self._session.set_checkpoint()
         self._session.change(*self._open_request(pretrained))
         self.names = raw_state.unpack_names(self.model, self.pull_buffer("head"))
@@ -93,7 +106,8 @@ class RemoteRuntime:
         y, values = self._wire_labels(labels, len(x)), runs.to_smallest_type(x)
         sample_type = bytes([values.itemsize])
         decisions = self._send_runs(Kind.SAMPLES, sample_type, values, y, self.identity.hop)
-        self.gaps += int(np.count_nonzero(~(np.abs(x) <= LARGEST_SAMPLE).all(1)))
+        for start in range(0, len(x), _FRAMED_AT_ONCE):
+            self._framer.process(x[start : start + _FRAMED_AT_ONCE])
         return decisions
 
     def process_frames(self, frames: np.ndarray, labels: ArrayLike | None = None) -> Decisions:
@@ -101,6 +115,7 @@ class RemoteRuntime:
         return self._send_runs(Kind.FRAMES, b"", frames, self._wire_labels(labels, len(frames)), 1)
 
     def end_recording(self) -> Decisions:
+        self._framer.end_recording()
         return self._decisions(self._send(Kind.END_RECORDING))
 
     def label_past(self, label: int | str, seconds: float, *, ending: float = 0.0) -> None:
@@ -156,6 +171,11 @@ class RemoteRuntime:
     def line_faults(self) -> dict[str, int]:
         """Counts of the serial errors that were recovered from since `connect`."""
         return {**self._session.faults, "unplugged": self.port.unplugged}
+
+    def _start_counting(self) -> None:
+        """The host frames the samples too, as no reply names a stuck channel."""
+        model, self.samples, self._stuck = self.model, 0, StuckChannels(self.model)
+        self._framer = Framer(model.signal, model.front_end.analysis, watch=self._stuck.add)
 
     def _validate_state(self, state: State, source: Path) -> None:
         Runtime(self.model, engine="numpy", checksum=self.checksum).restore(state, source)

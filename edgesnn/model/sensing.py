@@ -168,5 +168,9 @@ class FrontEnd:
         return self.analysis.window if self.analysis else 1
 
     @property
+    def reach(self) -> int:
+        return self.analysis.reach if self.analysis else 1
+
+    @property
     def hop(self) -> int:
         return self.analysis.hop if self.analysis else 1

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from numpy import ndarray
 
-from edgesnn.frontend import Framer, Frames, LabelAligner, encode, framer, to_frames
+from edgesnn.frontend import Framer, Frames, LabelAligner, StuckChannels, encode, framer, to_frames
 from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.engines.jit import elementwise, kernel
 from edgesnn.runtime.heads import Decisions, Head
@@ -31,7 +31,8 @@ class Pipeline:
     ) -> None:
         model, self._front_end = arena.model, arena.model.front_end
         self._arena, self.learner, self._drift = arena, learner, drift
-        self.framer = Framer(model.signal, model.front_end.analysis, arena.views)
+        self.stuck = drift.stuck if drift else StuckChannels(model)
+        self.framer = Framer(model.signal, model.front_end.analysis, arena.views, self.stuck.add)
         self._aligner = LabelAligner(head.loss.no_label)
         self._standardise = engine.bind(standardise)
         self._decoder = head.decoder(arena, engine, marks_recordings)
@@ -98,7 +99,8 @@ class Pipeline:
         for at in drift.periods(self.clock, labels):
             period = Frames(frames[at], features.ends[at], features.valid[at])
             parts.append(self.run(period.values, labels[at], period.ends))
-            drift.observe(period, labels[at], parts[-1], self.clock, len(self.names))
+            ahead = len(frames) - at.stop
+            drift.observe(period, labels[at], parts[-1], self.clock, len(self.names), ahead)
         return Decisions.join(parts)
 
     def process_frames(self, frames: ndarray, labels: ndarray | None) -> Decisions:
@@ -128,7 +130,7 @@ class Pipeline:
     def consolidate(self) -> None:
         self.learner.consolidate()
         if self._drift:
-            self._drift.update_offset(len(self.names))
+            self._drift.consolidate(len(self.names))
 
     def _no_decisions(self) -> Decisions:
         return replace(self._none, names=self.names)

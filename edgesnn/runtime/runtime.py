@@ -147,8 +147,21 @@ class Runtime:
 
     @property
     def gaps(self) -> int:
-        """How many samples held NaN or infinity. Only late labels are learned from them."""
+        """How many samples held NaN or infinity. Labels are dropped where there are many."""
         return self._pipeline.framer.gaps
+
+    @property
+    def stuck_channels(self) -> tuple[int, ...]:
+        """The indices of channels that varied in training, and have now been constant for long.
+
+        While there are any, only labels teach.
+        """
+        return self._pipeline.stuck.now
+
+    @property
+    def ever_stuck_channels(self) -> tuple[int, ...]:
+        """Those that have been among `stuck_channels` at any time in this stream."""
+        return self._pipeline.stuck.ever
 
     @property
     def look_back(self) -> float:

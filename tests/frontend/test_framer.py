@@ -10,6 +10,9 @@ from edgesnn.frontend import Framer, LabelAligner
 
 LENGTH = 120
 POSITIONS = st.sets(st.integers(1, LENGTH - 1), max_size=6).map(sorted)
+GAPS = st.lists(st.tuples(st.integers(1, LENGTH - 6), st.integers(1, 6)), max_size=6).map(
+    lambda runs: sorted({start + step for start, length in runs for step in range(length)})
+)
 
 
 def framer_for(sensor):
@@ -19,7 +22,7 @@ def framer_for(sensor):
 
 @pytest.mark.parametrize("sensor", ["generic", "motion", "emg", "vibration", "audio"])
 @settings(max_examples=25)
-@given(cuts=POSITIONS, gaps=POSITIONS, marks=POSITIONS)
+@given(cuts=POSITIONS, gaps=GAPS, marks=POSITIONS)
 def test_chunks_gaps_and_sparse_labels_give_what_a_plain_loop_does(sensor, cuts, gaps, marks):
     (framer, front_end), aligner = framer_for(sensor), LabelAligner(np.array(-1, np.int32))
     x, _ = labelled_stream(length=LENGTH // 3)
@@ -39,7 +42,8 @@ def test_chunks_gaps_and_sparse_labels_give_what_a_plain_loop_does(sensor, cuts,
     assert framer.gaps == len(gaps)
     np.testing.assert_allclose(values, framer_for(sensor)[0].process(held).values, atol=1e-4)
     for previous, end, is_sound, label in zip([-1, *ends], ends, sound, aligned, strict=False):
-        assert is_sound == (not any(end - reach < at <= end for at in gaps))
+        seen = range(max(end + 1 - reach, 0), end + 1)
+        assert is_sound == (sum(at in seen for at in gaps) <= len(seen) / 5)
         assert label == max([at for at in marks if previous < at <= end and is_sound], default=-1)
 
 

@@ -7,10 +7,15 @@ import shlex
 from edgesnn.cli.text.layout import Lines, Summary, percent, row, table
 from edgesnn.jobs.wording import counted
 
+_NOT_LEARNED = {
+    "samples_lost_to_gaps": "too many samples around them were gaps",
+    "samples_without_example": "their intervals were too short for an example, or were corrected",
+}
+
 
 def adapted(s: Summary) -> Lines:
     yield _saw(s)
-    shown = {name: count for name, count in s["labelled_samples"].items() if count}
+    shown = {name: count for name, count in s["learned_samples"].items() if count}
     if shown and s["waiting_for"]:
         yield row("Learned", "no weights yet. The examples are kept until every class is shown")
         yield row("Not shown", ", ".join(s["waiting_for"]))
@@ -20,12 +25,13 @@ def adapted(s: Summary) -> Lines:
         any_learns = s["learn"] == "all" and len(s["frozen_layers"]) < s["layers"]
         what = layers if any_learns else "the readout"
         kinds = counted(len(shown), "class" if "accuracy" in s else "target")
-        count = sum(shown.values()) if "accuracy" in s else max(shown.values())
         late = f" ({counted(s['late_labels'], 'label')} came late)" if s["late_labels"] else ""
-        yield row("Learned", f"{what}, from {counted(count, 'labelled sample')} of {kinds}{late}")
-        if missing := [name for name in s["labelled_samples"] if name not in shown]:
+        yield row("Learned", f"{what}, from {_labelled_samples(s, shown)} of {kinds}{late}")
+        if missing := [name for name, count in s["labelled_samples"].items() if not count]:
             yield row("Not shown", ", ".join(missing))
         yield from _scores(s, " before each update")
+    elif any(s["labelled_samples"].values()):
+        yield row("Learned", "nothing from the labels")
     else:
         option = "--labels" if "accuracy" in s else "--target-columns"
         yield row("Learned", f"no weights, as no sample had a label; {option} gives them")
@@ -33,6 +39,9 @@ def adapted(s: Summary) -> Lines:
             f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
         ]:
             yield row("Decided", ", ".join(decided))
+    for key, why in _NOT_LEARNED.items():
+        if unused := {name: count for name, count in s[key].items() if count}:
+            yield row("Unused", f"{_labelled_samples(s, unused)} of {', '.join(unused)}: {why}")
     if names := ", ".join(s["classes_not_kept"]):
         yield row("Not kept", f"{names}: a new class takes no spare output until it is shown")
     if s["drift"]:
@@ -40,6 +49,8 @@ def adapted(s: Summary) -> Lines:
     elif not shown and (s["can_drift"] or "accuracy" not in s):
         can_follow = "accuracy" in s and s["rule"] != "paper"
         why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
+        if can_follow and s["stuck_channels"]:
+            why += ", and no stuck channel"
         yield row("Drift", f"not followed: {why}")
     yield _speed(s)
     yield row("Saved", s["state"] + (", resumed from its earlier state" if s["resumed"] else ""))
@@ -111,6 +122,11 @@ def _before_and_after(before: Summary, after: Summary) -> Lines:
     if None not in settled and settled != [before["accuracy"], after["accuracy"]]:
         body.append(["once settled", *map(percent, settled)])
     yield from table(["", "before", "after"], body)
+
+
+def _labelled_samples(s: Summary, counts: dict[str, int]) -> str:
+    """A sample has one class, but may have every target."""
+    return counted((sum if "accuracy" in s else max)(counts.values()), "labelled sample")
 
 
 def _saw(s: Summary) -> str:

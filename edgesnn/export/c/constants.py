@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from edgesnn.budget import firmware
+from edgesnn.frontend.stuck import frames_until_stuck, watched_channels
 from edgesnn.link import raw_state
 from edgesnn.model import FeatureConfig, Model
 from edgesnn.model.fixed_point import VALUE_BITS
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
+from edgesnn.runtime.learning.drift import loudness_of
 from edgesnn.runtime.learning.rules import RULES
 from edgesnn.runtime.memory.arena import Arena
 from edgesnn.runtime.memory.plan import plan
@@ -70,6 +72,8 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "rate_hz": float(model.signal.rate_hz or 0),
         "front_end": {
             "signal_mean": model.signal.mean,
+            "watched": watched_channels(model).astype(np.uint8),
+            "frames_until_stuck": frames_until_stuck(model),
             **_fields(model.front_end, "window hop mean scale projection"),
             **_features(model.front_end.analysis, model.signal.channels),
         },
@@ -98,6 +102,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
             **_fields(buffer, "delay span longest spacing replays"),
             **_fields(replay, "steps warm_up replays_per_block anchor_share jitter"),
         },
+        "loudness": loudness_of(model)._asdict(),
         "sample_type": runs.sample_type(model.signal.dtype),
         "request_bytes": request_bytes,
         "reply_bytes": reply_bytes,

@@ -5,6 +5,8 @@
 #include "esn_fixed.h"
 #include "esn_types.h"
 
+#define ESN_DRIFT_PERIOD 32 /* frames between updates of the offset */
+
 /* esn_state.c */
 void esn_reset(esn_context *ctx); /* as esn_open, with the options that it has */
 esn_status esn_check_label(const esn_context *ctx, int label); /* a negative one passes */
@@ -19,6 +21,7 @@ void esn_extract_features(esn_context *ctx, float *features);
 bool esn_framer_add(esn_context *ctx, const float *sample); /* whether a frame is ready */
 bool esn_framer_pad(esn_context *ctx);                      /* the same, at a recording's end */
 const float *esn_next_frame(esn_context *ctx);
+bool esn_frame_is_valid(const esn_context *ctx); /* few of the samples that it saw were gaps */
 
 /* esn_matrix.c. The last two write `width` sums. */
 int esn_find_spikes(const int8_t *spikes, int count, uint16_t *events);
@@ -50,9 +53,10 @@ bool esn_decode(esn_context *ctx, esn_decision *decision);
 bool esn_decode_recording(esn_context *ctx, esn_decision *decision);
 
 /* esn_drift.c */
-void esn_drift_add(esn_context *ctx, const float *frame);
+bool esn_drift_observe(esn_context *ctx, const float *frame, int label); /* whether it counts */
 void esn_drift_restart(esn_context *ctx);
 void esn_drift_update_offset(esn_context *ctx);
+void esn_drift_consolidate(esn_context *ctx);
 
 static inline int64_t esn_recording_frames(const esn_context *ctx)
 {

@@ -2,7 +2,8 @@
  *
  * A stream's mean says little about the sensor while one class dominates it. So unlabelled frames
  * are averaged in episodes, and an episode moves the offset from its base (its value when the
- * episode began) only as far as the model's decisions are balanced over the classes.
+ * episode began) only as far as the model's decisions are balanced over the classes. Frames of
+ * a sensor at rest are left out, and a stuck channel ends the episode.
  */
 #include "esn_core.h"
 
@@ -11,14 +12,31 @@
 #define TOLERANCE 0.02f        /* of balance, within which it counts as the episode's best */
 #define CALIBRATION_NOISE 0.5f /* a short calibration's means may be this far off with no drift */
 #define LEAST_FRAMES_PER_CLASS 16
+#define SUSPECT_FRAMES 4 /* for which a channel is constant before the offset waits for it */
 
 enum { FRAMES, BEST_BALANCE }; /* in ctx->drift_progress */
 
-void esn_drift_add(esn_context *ctx, const float *frame)
+static bool is_rest(const esn_context *ctx, const float *frame)
 {
+    const esn_loudness *loudness = &ctx->model->loudness;
+    float level = 0;
+    for (int j = 0; j < ctx->model->width; j++)
+        level += (frame[j] - ctx->offset[j]) * loudness->weights[j];
+    return level < loudness->least - ctx->stream.loudness_allowance;
+}
+
+bool esn_drift_observe(esn_context *ctx, const float *frame, int label)
+{
+    if (label >= 0) /* labels move the class means that drift is measured against */
+        esn_drift_restart(ctx);
+    if (label >= 0 || !ctx->stream.last_frame_is_valid)
+        return ctx->stream.recording_votes = false;
+    if (is_rest(ctx, frame)) /* which at its end does not cost a recording its vote */
+        return false;
     for (int j = 0; j < ctx->model->width; j++)
         ctx->drift_total[j] += frame[j];
     ctx->drift_progress[FRAMES]++;
+    return ctx->stream.recording_votes = true;
 }
 
 void esn_drift_restart(esn_context *ctx)
@@ -27,6 +45,7 @@ void esn_drift_restart(esn_context *ctx)
     memset(ctx->drift_total, 0, (size_t)ctx->model->width * sizeof(float));
     memset(ctx->drift_votes, 0, (size_t)ctx->model->capacity * sizeof(float));
     ctx->drift_progress[FRAMES] = ctx->drift_progress[BEST_BALANCE] = 0;
+    ctx->stream.loudness_allowance = 0;
 }
 
 /* Of input j: from the user's examples where there are any, else from anchors. */
@@ -46,7 +65,7 @@ static float class_mean(const esn_context *ctx, int label, int j)
     return (float)sum / (float)(rows * ESN_SPIKE);
 }
 
-void esn_drift_update_offset(esn_context *ctx)
+static void move_offset(esn_context *ctx)
 {
     const esn_model *model = ctx->model;
     const int classes = esn_classes(ctx);
@@ -78,4 +97,44 @@ void esn_drift_update_offset(esn_context *ctx)
     const float frames_in_30_s = 30 * model->rate_hz / (float)model->front_end.hop;
     if (frames >= ESN_MAX(frames_in_30_s, 256) * (float)classes)
         esn_drift_restart(ctx);
+}
+
+static float quietest_class(const esn_context *ctx)
+{
+    float quietest = 0;
+    for (int c = 0; c < esn_classes(ctx); c++) {
+        float level = 0;
+        for (int j = 0; j < ctx->model->width; j++)
+            level += class_mean(ctx, c, j) * ctx->model->loudness.weights[j];
+        quietest = c ? ESN_MIN(quietest, level) : level;
+    }
+    return quietest;
+}
+
+static bool has_constant_channel(const esn_context *ctx)
+{
+    for (int channel = 0; channel < ctx->model->channels; channel++)
+        if (ctx->constant_for[channel] >= SUSPECT_FRAMES)
+            return true;
+    return false;
+}
+
+/* Waits while a channel is constant, so a stuck one's frames never reach the offset. */
+void esn_drift_update_offset(esn_context *ctx)
+{
+    const esn_loudness *loudness = &ctx->model->loudness;
+    if (ctx->stream.recently_stuck)
+        esn_drift_restart(ctx);
+    else if (!has_constant_channel(ctx))
+        move_offset(ctx);
+    if (loudness->margin > 0) /* the user's own classes may be quieter than the anchors' */
+        ctx->stream.loudness_allowance = loudness->least + loudness->margin - quietest_class(ctx);
+}
+
+/* The stream may end here, before a constant channel could show that it is not stuck. */
+void esn_drift_consolidate(esn_context *ctx)
+{
+    if (has_constant_channel(ctx))
+        esn_drift_restart(ctx);
+    esn_drift_update_offset(ctx);
 }

@@ -4,6 +4,7 @@
 #include "esn_core.h"
 
 #define LARGEST_SAMPLE 1e15f /* beyond this, a window's energy would overflow */
+#define SAMPLES_PER_GAP 5    /* a frame is valid with at most one gap in this many samples */
 #define FRAME_LIMIT ((float)ESN_INT8_LIMIT / ESN_SPIKE)
 
 static void append_last_valid(esn_context *ctx)
@@ -11,6 +12,29 @@ static void append_last_valid(esn_context *ctx)
     const int channels = ctx->model->channels;
     float *end = ctx->window + ctx->stream.in_window++ * channels;
     memcpy(end, ctx->last_valid, (size_t)channels * sizeof(float));
+}
+
+static void count_gap(esn_context *ctx, bool is_gap)
+{
+    const esn_front_end *front = &ctx->model->front_end;
+    const int32_t reach = front->window + (front->stacked - 1) * front->hop;
+    esn_stream *stream = &ctx->stream;
+    uint8_t *byte = ctx->gap_bits + stream->next_gap_bit / 8;
+    const int bit = 1 << stream->next_gap_bit % 8;
+    if (stream->in_reach < reach)
+        stream->in_reach++;
+    else
+        stream->gaps_in_reach -= (*byte & bit) != 0;
+    *byte = (uint8_t)(is_gap ? *byte | bit : *byte & ~bit);
+    if (++stream->next_gap_bit == reach)
+        stream->next_gap_bit = 0;
+    stream->gaps_in_reach += is_gap;
+    stream->gaps += is_gap;
+}
+
+bool esn_frame_is_valid(const esn_context *ctx)
+{
+    return ctx->stream.gaps_in_reach * SAMPLES_PER_GAP <= ctx->stream.in_reach;
 }
 
 bool esn_framer_add(esn_context *ctx, const float *sample)
@@ -24,9 +48,7 @@ bool esn_framer_add(esn_context *ctx, const float *sample)
         else
             is_gap = true;
     }
-    stream->gaps += is_gap;
-    stream->until_valid = is_gap ? front->window + (front->stacked - 1) * front->hop
-                                 : ESN_MAX(stream->until_valid - 1, 0);
+    count_gap(ctx, is_gap);
     if (!front->windowed)
         return true;
     append_last_valid(ctx);
@@ -60,11 +82,31 @@ static const float *stack_features(esn_context *ctx)
     return stack;
 }
 
+/* Counts for how many frames each channel has kept one value. `hop` is the frame's last one. */
+static void watch_channels(esn_context *ctx, const float *hop)
+{
+    const esn_front_end *front = &ctx->model->front_end;
+    const int channels = ctx->model->channels;
+    ctx->stream.recently_stuck = ESN_MAX(ctx->stream.recently_stuck - 1, 0);
+    for (int channel = 0; channel < channels; channel++) {
+        bool is_constant = front->watched[channel];
+        for (int t = 0; is_constant && t < front->hop; t++)
+            is_constant = hop[t * channels + channel] == ctx->at_last_frame[channel];
+        ctx->at_last_frame[channel] = hop[(front->hop - 1) * channels + channel];
+        int32_t *frames = ctx->constant_for + channel;
+        *frames = is_constant ? ESN_MIN(*frames + 1, front->frames_until_stuck) : 0;
+        if (*frames == front->frames_until_stuck)
+            ctx->stream.recently_stuck = ESN_DRIFT_PERIOD;
+    }
+}
+
 /* clip((features - mean) * scale @ projection), in scratch. */
 const float *esn_next_frame(esn_context *ctx)
 {
     const esn_front_end *front = &ctx->model->front_end;
     const int width = ctx->model->width;
+    const int before_hop = (front->window - front->hop) * ctx->model->channels;
+    watch_channels(ctx, front->windowed ? ctx->window + before_hop : ctx->last_valid);
     const float *features = front->windowed ? stack_features(ctx) : ctx->last_valid;
     float *frame = ctx->front_end_scratch;
     memset(frame, 0, (size_t)width * sizeof(float));

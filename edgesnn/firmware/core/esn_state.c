@@ -18,6 +18,7 @@ void esn_reset(esn_context *ctx)
     ctx->stream.live.label = ctx->stream.late.label = ctx->stream.pending_label = ESN_NO_LABEL;
     ctx->counters->classes = (uint32_t)model->outputs;
     memcpy(ctx->last_valid, model->front_end.signal_mean, (size_t)model->channels * sizeof(float));
+    memcpy(ctx->at_last_frame, ctx->last_valid, (size_t)model->channels * sizeof(float));
     for (int index = 0; index < model->layers; index++)
         load_pretrained(&ctx->layers[index].synapses);
     load_pretrained(&ctx->readout);

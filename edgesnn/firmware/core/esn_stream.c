@@ -3,8 +3,6 @@
 
 #include "esn_core.h"
 
-#define DRIFT_PERIOD 32 /* frames between updates of the offset */
-
 static bool learns(const esn_context *ctx)
 {
     return ctx->options.learn != ESN_LEARN_NONE;
@@ -93,19 +91,12 @@ void esn_sample(esn_context *ctx, const float *sample, int label, const float *t
     if (!esn_framer_add(ctx, sample))
         return;
     const float *frame = esn_next_frame(ctx);
-    const bool is_valid = stream->last_frame_is_valid = !stream->until_valid;
+    const bool is_valid = stream->last_frame_is_valid = esn_frame_is_valid(ctx);
     const bool tracks = follows_drift(ctx) && label != ESN_INFER_ONLY;
     const int taken = take_label(ctx), frame_label = is_valid ? taken : ESN_NO_LABEL;
     quantize_input(ctx, frame);
-    if (tracks) {
-        stream->drift_saw_last_frame = is_valid && frame_label < 0;
-        if (stream->drift_saw_last_frame)
-            esn_drift_add(ctx, frame);
-        else if (frame_label >= 0) /* labels move the class means that drift is measured against */
-            esn_drift_restart(ctx);
-    }
-    run_frame(ctx, frame_label, tracks && stream->drift_saw_last_frame);
-    if (tracks && stream->clock % DRIFT_PERIOD == 0)
+    run_frame(ctx, frame_label, tracks && esn_drift_observe(ctx, frame, frame_label));
+    if (tracks && stream->clock % ESN_DRIFT_PERIOD == 0)
         esn_drift_update_offset(ctx);
 }
 
@@ -126,17 +117,17 @@ void esn_end_recording(esn_context *ctx)
     if (esn_framer_pad(ctx)) {
         quantize_input(ctx, esn_next_frame(ctx));
         run_frame(ctx, ESN_NO_LABEL, false);
-        stream->last_frame_is_valid = !stream->until_valid;
+        stream->last_frame_is_valid = esn_frame_is_valid(ctx);
     }
     if (esn_decode_recording(ctx, &decision))
-        report(ctx, &decision, stream->drift_saw_last_frame);
+        report(ctx, &decision, stream->recording_votes);
     if (learns(ctx))
         esn_examples_end_recording(ctx, stream->last_frame_is_valid ? last_label : ESN_NO_LABEL);
     esn_decoder_reset(ctx);
     esn_reset_state(ctx, ESN_LIVE);
     stream->recording_start = stream->clock;
-    stream->in_window = stream->until_valid = 0;
-    stream->drift_saw_last_frame = false;
+    stream->in_window = stream->in_reach = stream->gaps_in_reach = 0;
+    stream->recording_votes = false;
 }
 
 esn_status esn_label_past(esn_context *ctx, int label, uint32_t begins, uint32_t ends)
@@ -159,5 +150,5 @@ void esn_consolidate(esn_context *ctx)
         esn_rehearse(ctx, ctx->model->rehearsal.replays);
     }
     if (follows_drift(ctx))
-        esn_drift_update_offset(ctx);
+        esn_drift_consolidate(ctx);
 }

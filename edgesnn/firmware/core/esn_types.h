@@ -56,6 +56,8 @@ typedef struct {
     bool level, power, correlation, lead; /* which features a window has, besides its bands */
     int32_t window, hop, bands, features;
     int32_t stacked; /* windows whose features make one frame */
+    int32_t frames_until_stuck;
+    const uint8_t *watched; /* [channels]: whether it can count as stuck */
     const float *signal_mean, *taper, *floor;
     const float *twiddles;     /* [window][2]: exp(-2 pi i n / window) */
     const int32_t *band_bins;  /* [bands][2]: the first bin, and the one after the last */
@@ -89,6 +91,13 @@ typedef struct {
     const int16_t *noise, *jitter;
 } esn_rehearsal;
 
+/* A frame's place on the line along which a change of gain moves it. */
+typedef struct {
+    const float *weights; /* [width] */
+    float margin;         /* a frame that is quieter by this than every class's mean is rest */
+    float least;          /* that limit, for the anchors' classes */
+} esn_loudness;
+
 typedef struct {
     uint32_t offset, size; /* in the arena */
 } esn_region;
@@ -105,6 +114,7 @@ typedef struct {
     esn_decoding decoding;
     esn_rule rule;
     esn_rehearsal rehearsal;
+    esn_loudness loudness;
     uint32_t sample_type, request_bytes, reply_bytes, decision_bytes; /* of the wire protocol */
     uint32_t arena_bytes, state_bytes, filled_offset; /* the offset is in the raw state */
     const esn_region *saved;                          /* the raw state, in order */
@@ -127,9 +137,12 @@ typedef struct {
     int64_t clock, recording_start; /* in frames */
     esn_segment live, late;         /* of labels that come with their frames, and after them */
     uint32_t samples, gaps;
-    int32_t in_window, until_valid; /* samples; the second until no frame depends on a gap */
-    int pending_label;              /* the latest since the last frame */
-    bool last_frame_is_valid, drift_saw_last_frame;
+    int32_t in_window, in_reach, gaps_in_reach; /* samples; a frame sees those in reach */
+    int32_t next_gap_bit;
+    int32_t recently_stuck; /* frames until a whole period of drift has had no stuck channel */
+    float loudness_allowance; /* by which the user's quietest class is below the anchors' */
+    int pending_label;        /* the latest since the last frame */
+    bool last_frame_is_valid, recording_votes;
 } esn_stream;
 
 struct esn_context {
@@ -147,6 +160,9 @@ struct esn_context {
     float *window;            /* [window][channels] */
     float *stacked_features;  /* [stacked][features] */
     float *last_valid;        /* [channels] */
+    uint8_t *gap_bits;        /* a ring, with a bit for each sample in reach */
+    float *at_last_frame;     /* [channels]: the last sample of the last frame */
+    int32_t *constant_for;    /* [channels], in frames */
     float *front_end_scratch; /* overlaps the network's scratch */
 
     int8_t *frames;          /* [width]: the network's input */
