@@ -49,6 +49,7 @@ void esn_reset(esn_context *ctx)
     ctx->stream.live.label = ctx->stream.late.label = ctx->stream.pending_label = ESN_NO_LABEL;
     ctx->counters->classes = (uint32_t)model->outputs;
     memcpy(ctx->last_valid, model->front_end.signal_mean, (size_t)model->channels * sizeof(float));
+    memcpy(ctx->at_last_frame, ctx->last_valid, (size_t)model->channels * sizeof(float));
     esn_load_pretrained_weights(ctx);
 }
 
