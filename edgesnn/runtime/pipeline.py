@@ -16,7 +16,9 @@ from edgesnn.runtime.heads import Decisions, Head
 from edgesnn.runtime.learning.drift import Drift
 from edgesnn.runtime.learning.learners import Learner, Online, Rehearsing
 from edgesnn.runtime.learning.lessons import Lessons
+from edgesnn.runtime.learning.offset import OffsetTracker
 from edgesnn.runtime.learning.templates import Templates
+from edgesnn.runtime.learning.tracking import TemplateTracker
 from edgesnn.runtime.memory.arena import Arena
 
 _VALUES_AT_ONCE = 1 << 16  # which bounds the temporary arrays
@@ -29,20 +31,24 @@ class Pipeline:
         engine: Engine,
         head: Head,
         learner: Learner,
-        drift: Drift | None,
+        follows_drift: bool,
         marks_recordings: bool | None,
     ) -> None:
         model, self._front_end = arena.model, arena.model.front_end
-        self._arena, self.learner, self._drift = arena, learner, drift
-        self.stuck = drift.stuck if drift else StuckChannels(model)
+        self._arena, self.learner = arena, learner
+        self._templates = self._lessons = self._drift = None
+        if model.matching and not isinstance(learner, Online):
+            self._templates = Templates(arena, model.matching)
+        if self._templates and isinstance(learner, Rehearsing):
+            self._lessons = Lessons(arena, self._templates, learner)
+        if follows_drift and self._templates:
+            self._drift = Drift(arena, TemplateTracker(arena, self._templates))
+        elif follows_drift and not model.matching:
+            self._drift = Drift(arena, OffsetTracker(arena))
+        self.stuck = self._drift.stuck if self._drift else StuckChannels(model)
         self.framer = Framer(model.signal, model.front_end.analysis, arena.views, self.stuck.add)
         self._aligner = LabelAligner(head.loss.no_label)
         self._standardise = engine.bind(standardise)
-        self._templates = self._lessons = None
-        if model.matching and not isinstance(learner, Online):
-            self._templates = Templates(arena, model.matching)
-            if isinstance(learner, Rehearsing):
-                self._lessons = Lessons(arena, self._templates, learner)
         self._decoder = head.decoder(arena, engine, marks_recordings, self._templates)
         self.names, self._is_image = model.outputs.names, model.is_image
         values_a_sample = max(model.signal.channels * model.front_end.encoder.steps, 16)
@@ -83,6 +89,7 @@ class Pipeline:
             scores, taught = self.learner.run(frames, labels)
             return self._decoder.decode(ends, scores, taught, self.names)
         parts = []
+        self._templates.take_matches()  # which no tracker has wanted
         for at, scores, taught in self._run_in_periods(frames, labels):
             if self._arena.model.continuous:  # any other model's decoder matches whole recordings
                 self._templates.combine_frames(scores[:, : len(self.names)], frames[at])
@@ -150,6 +157,8 @@ class Pipeline:
         parts, last_label = [], self._aligner.take_pending()
         if padded := self.framer.end_recording():
             parts.append(self.run(self._frames(padded), None, padded.ends))
+        if self._templates:
+            self._templates.take_matches()
         if decisions := self._decoder.end_recording(self.framer.samples - 1, self.names):
             parts.append(decisions)
             if self._drift:

@@ -16,7 +16,7 @@ from edgesnn.runtime import inputs
 from edgesnn.runtime.engines.engine import Engine
 from edgesnn.runtime.heads import Decisions, head_for
 from edgesnn.runtime.learning.build import build_tess
-from edgesnn.runtime.learning.drift import Drift, can_drift
+from edgesnn.runtime.learning.drift import can_drift
 from edgesnn.runtime.learning.learners import Frozen, Learner
 from edgesnn.runtime.learning.lessons import named_findings
 from edgesnn.runtime.learning.rules import RULES
@@ -96,15 +96,15 @@ class Runtime:
         settings = chosen.settings(model, alpha_post, t_l)
         block = None if learn == "none" else settings.block
         self.arena = arena = Arena(model, plan(model, block=block))
-        network, drift = build_network(arena), None
+        network = build_network(arena)
         if learn == "none":
             learner: Learner = Frozen(arena, self._engine, network)
         else:
             rates, loss = chosen.learning_rates(model, learn), self.head.loss
             tess = build_tess(arena, network, loss, settings, rates, published=chosen.published)
             learner = chosen.learner(arena, self._engine, network, tess, settings)
-            drift = Drift(model, arena) if can_drift(model) and not chosen.published else None
-        self._pipeline = Pipeline(arena, self._engine, self.head, learner, drift, marks_recordings)
+        drifts = learn != "none" and can_drift(model) and not chosen.published
+        self._pipeline = Pipeline(arena, self._engine, self.head, learner, drifts, marks_recordings)
         self.unsure_below = unsure_below
         self._counted_from: int | None = None
         frames_a_sample = model.front_end.encoder.steps / model.front_end.hop

@@ -89,7 +89,7 @@ def test_a_new_user_and_a_new_class_are_known_before_any_replay(kind):
 def test_neither_engine_nor_chunk_size_changes_a_bit(engine, kind, size):
     model = quantize(matching_model(**KINDS[kind]))
     x, y = labelled_stream((0, 1, 2, 0, 1, 2, 1), 90, shift=0.6)
-    y[250:520] = -1  # so that a lesson ends, and its replays run beside the stream
+    y[250:] = -1  # so that a lesson ends, and replays and tracking run beside the stream
     whole = Runtime(model, engine="numpy", marks_recordings=False)
     cut = Runtime(model, engine=engine, marks_recordings=False)
     wanted = whole.process(x, y)
@@ -97,7 +97,7 @@ def test_neither_engine_nor_chunk_size_changes_a_bit(engine, kind, size):
     np.testing.assert_array_equal(Decisions.join(parts).margin, wanted.margin)
     assert cut.state().counters["replayed"] and len(wanted)
     np.testing.assert_array_equal(weights_of(cut), weights_of(whole))
-    np.testing.assert_array_equal(cut.arena["templates"], whole.arena["templates"])
+    assert cut.state().to_bytes() == whole.state().to_bytes()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -197,3 +197,41 @@ def test_an_added_class_of_one_example_is_not_merged():
     teach(runtime, order=(runtime.add_class("jump"),), takes=1)
     with pytest.raises(EdgeSNNError, match="fewer than 3 stored examples"):
         runtime.adapted_model()
+
+
+def unlabelled(runtime, shift, order, takes=12):
+    for take, label in itertools.product(range(takes), order):
+        runtime.process(labelled_stream([label], 24, shift=shift, seed=take)[0], -1)
+        runtime.end_recording()
+    runtime.consolidate()
+
+
+@pytest.mark.parametrize("kind", ["frames", "parts"])
+def test_a_slow_drift_is_followed_without_labels(kind):
+    runtime = Runtime(matching_model(**KINDS[kind]), engine="numpy", marks_recordings=True)
+    before, shifts = weights_of(runtime), np.arange(0.2, 5.1, 0.2)
+    assert accuracy(runtime, shifts[-1]) < 0.7
+    for shift in shifts:
+        unlabelled(runtime, shift, (0, 1, 2), takes=3)
+    assert accuracy(runtime, shifts[-1]) == accuracy(runtime) == 1
+    np.testing.assert_array_equal(weights_of(runtime), before)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shift", "order"),
+    [("frames", 0.2, (0,) * 9 + (1, 2)), ("frames", 6, (0, 1, 2)), ("recordings", 0.2, (0, 1, 2))],
+    ids=["mostly one class", "no class", "lopsided training data"],
+)
+def test_nothing_is_tracked_where_that_is_not_safe(kind, shift, order):
+    runtime = Runtime(matching_model(**KINDS[kind]), engine="numpy", marks_recordings=True)
+    unlabelled(runtime, shift, order)
+    assert not runtime.arena["templates"].any()
+
+
+def test_nothing_is_tracked_while_a_channel_is_stuck():
+    x, _ = labelled_stream((0, 1, 2) * 20, 24)
+    for is_stuck in (False, True):
+        runtime = Runtime(matching_model(channels=3), engine="numpy")
+        runtime.process(np.where([is_stuck, False, False], np.float32(0), x), -1)
+        runtime.consolidate()
+        assert runtime.arena["templates"].any() != is_stuck

@@ -1,14 +1,12 @@
-"""Follows a sensor's offset and gain without labels, where that is safe.
+"""Learning without labels: which frames may teach, and when what they show takes effect.
 
-A stream's mean says little about the sensor while one class dominates it. So unlabelled frames
-are summed over episodes. An episode moves the offset only as far as the model's own decisions
-show that it holds every class. Frames of a sensor at rest are left out, and a stuck channel ends
-the episode.
+Unlabelled frames are summed over episodes, by a tracker of templates or of an offset. Frames of a
+sensor at rest are left out, and a label or a stuck channel ends the episode.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,19 +16,15 @@ from edgesnn.model import FRAME_STEP, Model
 from edgesnn.runtime.heads import Decisions, head_for
 from edgesnn.runtime.memory.arena import Arena
 
-_PERIOD = 32  # frames between updates of the offset, counted from the start of the stream
-_NO_TRUST, _FULL_TRUST = 0.5, 0.7  # of balance, which is 1 if all classes are decided equally
-_BALANCE_TOLERANCE = 0.02  # within which a balance counts as the episode's best
-_CALIBRATION_NOISE = 0.5  # a short calibration's means may be this far off with no drift at all
-_LEAST_FRAMES_PER_CLASS = 16
-_EPISODE_PER_CLASS_S, _LEAST_EPISODE_PER_CLASS = 30, 256  # the second is in frames
-_SUSPECT_FRAMES = 4  # for which a channel is constant before the offset waits for it to vary
+_PERIOD = 32  # frames between updates, counted from the start of the stream
+_SUSPECT_FRAMES = 4  # for which a channel is constant before an update waits for it to vary
 _REST_SPREADS = 3  # below the quietest class
-_FRAMES, _BEST_BALANCE = 0, 1
 
 
 def can_drift(model: Model) -> bool:
-    """An offset suits only plain features, and it is measured against the anchors' means."""
+    """It takes plain features, anchors, and classes that a stream may hold in fair shares."""
+    if model.matching and model.matching.log_shares is not None:
+        return False
     spatial = model.is_image or any(layer.convolution for layer in model.network.layers)
     plain = not spatial and not model.front_end.encoder.spikes and model.front_end.planes == 1
     return plain and head_for(model).follows_drift and bool(model.rehearsal.anchors.size)
@@ -63,22 +57,28 @@ def loudness_of(model: Model) -> Loudness:
     return Loudness(weights, margin, float(anchors.mean((1, 2)).min()) - margin)
 
 
+class Tracker(Protocol):
+    def add(self, frames: np.ndarray, decisions: Decisions, counted: np.ndarray) -> None:
+        """The frames that may teach, and the latest decisions, of which `counted` may."""
+
+    def restart(self) -> None: ...
+
+    def update(self, class_means: np.ndarray, *, is_last: bool) -> None:
+        """`class_means` is [classes, width]. The stream may end after the last update."""
+
+
 class Drift:
-    def __init__(self, model: Model, arena: Arena) -> None:
+    def __init__(self, arena: Arena, tracker: Tracker) -> None:
+        model, self._tracker = arena.model, tracker
         self._arena, self._offset = arena, arena["offset"]
-        self._base = arena["drift.base"]  # the offset when the episode began
-        self._total, self._votes = arena["drift.total"], arena["drift.votes"]
-        self._progress = arena["drift.progress"]
         self._anchor_means = model.rehearsal.anchors.mean((1, 2), dtype=np.float32)
-        frame_rate = (model.signal.rate_hz or 0) / model.front_end.hop
-        self._episode_per_class = max(_EPISODE_PER_CLASS_S * frame_rate, _LEAST_EPISODE_PER_CLASS)
         self._recording_votes = False
         self.stuck, self._loudness = StuckChannels(model), loudness_of(model)
         self._least_loudness, self._can_rest = self._loudness.least, self._loudness.weights.any()
 
     @staticmethod
     def periods(clock: int, labels: np.ndarray) -> list[slice]:
-        """Cuts the coming frames wherever the offset may move."""
+        """Cuts the coming frames wherever an update may come."""
         if labels.min() >= 0:
             return [slice(0, len(labels))]
         cuts = range(-clock % _PERIOD or _PERIOD, len(labels), _PERIOD)
@@ -110,63 +110,37 @@ class Drift:
             counted &= is_loud
         else:
             self._recording_votes = bool(counted[-1])
-        self._total += frames.values[counted].sum(0)
-        self._progress[_FRAMES] += counted.sum()
-        self._vote(decisions, counted[np.searchsorted(frames.ends, decisions.sample)])
+        votes = counted[np.searchsorted(frames.ends, decisions.sample)]
+        self._tracker.add(frames.values[counted], decisions, votes)
         if clock % _PERIOD == 0:
-            self._update(classes, ahead)
+            self._update(classes, ahead, is_last=False)
 
     def end_recording(self, decisions: Decisions) -> None:
-        self._vote(decisions, np.full(len(decisions), self._recording_votes))
+        no_frames = np.empty((0, len(self._offset)), np.float32)
+        self._tracker.add(no_frames, decisions, np.full(len(decisions), self._recording_votes))
         self._recording_votes = False
 
-    def _vote(self, decisions: Decisions, counted: np.ndarray) -> None:
-        assert decisions.label is not None
-        self._votes += np.bincount(decisions.label[counted], minlength=len(self._votes))
-
     def restart(self) -> None:
-        self._base[:], self._least_loudness = self._offset, self._loudness.least
-        for buffer in (self._total, self._votes, self._progress):
-            buffer.fill(0)
+        self._least_loudness = self._loudness.least
+        self._tracker.restart()
 
     def consolidate(self, classes: int) -> None:
         """The stream may end here, before a constant channel could show that it is not stuck."""
         if self.stuck.ages()[0] >= _SUSPECT_FRAMES:
             self.restart()
-        self._update(classes, 0)
+        self._update(classes, 0, is_last=True)
 
-    def _update(self, classes: int, ahead: int) -> None:
-        """Waits while a channel is constant, so a stuck one's frames never reach the offset."""
+    def _update(self, classes: int, ahead: int, *, is_last: bool) -> None:
+        """Waits while a channel is constant, so a stuck one's frames never take effect."""
         constant_for, since_stuck = self.stuck.ages(ahead)
         class_means = self._class_means(classes)
         if since_stuck < _PERIOD:
             self.restart()
         elif constant_for < _SUSPECT_FRAMES:
-            self._move_offset(class_means)
+            self._tracker.update(class_means, is_last=is_last)
         if self._can_rest:  # the user's own classes may be quieter than the anchors'
             quietest = (class_means @ self._loudness.weights).min()
             self._least_loudness = float(quietest) - self._loudness.margin
-
-    def _move_offset(self, class_means: np.ndarray) -> None:
-        classes = len(class_means)
-        frames, votes = self._progress[_FRAMES], self._votes[:classes]
-        if frames < _LEAST_FRAMES_PER_CLASS * classes or not votes.any():
-            return
-        shares = votes / votes.sum()
-        balance = float(np.minimum(shares, 1 / classes).sum())
-        # Only the episode's best balance counts, or a long-lasting class would bias the mean.
-        best = self._progress[_BEST_BALANCE]
-        if balance > _NO_TRUST and balance >= best - _BALANCE_TOLERANCE:
-            self._progress[_BEST_BALANCE] = max(balance, best)
-            trust = min(1.0, (balance - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST))
-            # The true mix of classes lies between an even one and the one that was decided.
-            expected = (shares + 3 / classes) / 4 @ class_means
-            change = self._total / frames - expected - self._base
-            if self._arena["filled"].any():
-                change -= np.clip(change, -_CALIBRATION_NOISE, _CALIBRATION_NOISE)
-            self._offset[:] = self._base + trust * change
-        if frames >= self._episode_per_class * classes:
-            self.restart()
 
     def _class_means(self, classes: int) -> np.ndarray:
         """[classes, width]: from the user's examples where there are any, else from anchors."""

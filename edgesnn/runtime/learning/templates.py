@@ -46,7 +46,7 @@ class Templates:
         self.values, self.sizes = arena["templates"], arena["template_sizes"]
         self._gains = arena["template_gains"]
         self._prototypes = matching.prototypes.astype(np.float32)
-        self.latest: list[Matches] = []  # one example for each of the latest decisions
+        self._matches: list[Matches] = []
         self._share_priors = share_priors(matching, arena.model.outputs.capacity)
 
     def combine_frames(self, scores: ndarray, frames: ndarray) -> None:
@@ -63,8 +63,13 @@ class Templates:
 
     def _combine(self, sums: ndarray, frames: int, examples: ndarray) -> None:
         if are_used(self._arena):
-            self.latest.append(self.match(sums, frames, examples))
-            sums[...] = self.latest[-1].sums
+            self._matches.append(self.match(sums, frames, examples))
+            sums[...] = self._matches[-1].sums
+
+    def take_matches(self) -> list[Matches]:
+        """Those of the decisions since the last call."""
+        matches, self._matches = self._matches, []
+        return matches
 
     def match(
         self,
