@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from edgesnn.errors import EdgeSNNError
+from edgesnn.jobs.changes import Changes
 from edgesnn.jobs.decider import Decider
 from edgesnn.jobs.history import History
 from edgesnn.jobs.interrupts import Interrupts
@@ -45,7 +44,7 @@ def adapt(
         for name in new_classes:
             runtime.add_class(name)
         playback = Playback(runtime, stream, sink, watchers=[*watchers, saver])
-        offset = store.offset()
+        changes = Changes(runtime)
         try:
             playback.play(interrupts)
         except BrokenPipeError:  # the reader of the decisions has left, which ends the stream
@@ -57,19 +56,19 @@ def adapt(
         _consolidate(playback)
         check()
         saver.save()
-        moved = store.offset() - offset
+        changed = changes.summary()
     labelled = zip(runtime.names, playback.labelled_samples.tolist(), strict=False)
     return {
         **playback.summary(),
         "labelled_samples": dict(labelled),
-        **playback.learned_from(),
+        **playback.learned_from(is_refused=changed["refused"]),
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
         "layers": len(runtime.model.network.layers),
         "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
         "waiting_for": _waiting_for(runtime),
-        "drift": float(np.sqrt(np.mean(np.square(moved)))),
+        **changed,
         "can_drift": can_drift(runtime.model),
         "state": store.name,
         "resumed": store.resumed,
@@ -99,9 +98,6 @@ class _InFile:
         self.name, self.resumed = str(path), path.exists()
         self._at_start, self._has_changed = runtime.state().to_bytes(), False
 
-    def offset(self) -> np.ndarray:
-        return self._runtime.arena["offset"].copy()
-
     def save(self, labelled: bool) -> None:
         """All that a run learns from labels is one change, however often it saves."""
         replacing: contextlib.AbstractContextManager[bool] = contextlib.nullcontext(True)
@@ -122,9 +118,6 @@ class _InFlash:
     def __init__(self, board: RemoteRuntime) -> None:
         self._board = board
         self.name, self.resumed = f"the flash of {board.port.name}", board.identity.generation > 0
-
-    def offset(self) -> np.ndarray:
-        return self._board.pull_buffer("offset")
 
     def save(self, labelled: bool) -> None:
         self._board.save(consolidate=False)

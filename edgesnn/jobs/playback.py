@@ -10,7 +10,7 @@ import numpy as np
 
 from edgesnn.errors import EdgeSNNError
 from edgesnn.frontend.stuck import frames_until_stuck
-from edgesnn.jobs.decider import Decider
+from edgesnn.jobs.decider import Decider, read_buffer
 from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.label_counts import LabelsInGaps, count_labels
 from edgesnn.jobs.labels import Translator
@@ -151,17 +151,13 @@ class Playback:
         names = self.runtime.model.signal.channel_names
         return [names[index] if names else str(index) for index in sorted(channels)]
 
-    def learned_from(self) -> dict[str, dict[str, int]]:
+    def learned_from(self, *, is_refused: bool) -> dict[str, dict[str, int]]:
         """By output, the labelled samples that taught, and those that did not for each reason."""
         runtime = self.runtime
         in_gaps = self._in_gaps.lost if self._in_gaps else np.zeros_like(self.labelled_samples)
-        usable = learned = self.labelled_samples - in_gaps
+        usable = learned = (self.labelled_samples - in_gaps) * (not is_refused)
         if runtime.rule == "rehearsal":  # which learns from examples alone
-            if isinstance(runtime, Runtime):
-                examples = runtime.arena["filled"]
-            else:
-                examples = runtime.pull_buffer("filled")
-            learned = usable * (examples > 0)
+            learned = usable * (read_buffer(runtime, "filled") > 0)
         counts = {
             "learned_samples": learned,
             "samples_lost_to_gaps": in_gaps,

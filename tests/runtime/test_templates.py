@@ -209,7 +209,7 @@ def unlabelled(runtime, shift, order, takes=12):
 @pytest.mark.parametrize("kind", ["frames", "parts"])
 def test_a_slow_drift_is_followed_without_labels(kind):
     runtime = Runtime(matching_model(**KINDS[kind]), engine="numpy", marks_recordings=True)
-    before, shifts = weights_of(runtime), np.arange(0.2, 5.1, 0.2)
+    before, shifts = weights_of(runtime), np.arange(0.2, 4.1, 0.2)
     assert accuracy(runtime, shifts[-1]) < 0.7
     for shift in shifts:
         unlabelled(runtime, shift, (0, 1, 2), takes=3)

@@ -11,6 +11,22 @@ _NOT_LEARNED = {
     "samples_lost_to_gaps": "too many samples around them were gaps",
     "samples_without_example": "their intervals were too short for an example, or were corrected",
 }
+_FINDINGS = {
+    "contradicted": (
+        "Replaced",
+        "the lesson contradicts an earlier one about {}, and the newer wins. "
+        "If its labels were wrong, `edgesnn reset --undo` takes it back",
+    ),
+    "refused": (
+        "Refused",
+        "a lesson that would have harmed {}. Check its labels, and show these classes with it",
+    ),
+    "not_learned": ("Confused", "most examples of {} are still taken for another class"),
+    "replays_undone": (
+        "Undone",
+        "the replays harmed {}, so the weights are as pretrained. The class means are kept",
+    ),
+}
 
 
 def adapted(s: Summary) -> Lines:
@@ -24,6 +40,7 @@ def adapted(s: Summary) -> Lines:
         layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
         any_learns = s["learn"] == "all" and len(s["frozen_layers"]) < s["layers"]
         what = layers if any_learns else "the readout"
+        what = "class means" if s["findings"]["replays_undone"] else what
         kinds = counted(len(shown), "class" if "accuracy" in s else "target")
         late = f" ({counted(s['late_labels'], 'label')} came late)" if s["late_labels"] else ""
         yield row("Learned", f"{what}, from {_labelled_samples(s, shown)} of {kinds}{late}")
@@ -39,6 +56,7 @@ def adapted(s: Summary) -> Lines:
             f"{name} {count:,}" for name, count in s.get("decided", {}).items() if count
         ]:
             yield row("Decided", ", ".join(decided))
+    yield from _findings(s)
     for key, why in _NOT_LEARNED.items():
         if unused := {name: count for name, count in s[key].items() if count}:
             yield row("Unused", f"{_labelled_samples(s, unused)} of {', '.join(unused)}: {why}")
@@ -46,6 +64,8 @@ def adapted(s: Summary) -> Lines:
         yield row("Not kept", f"{names}: a new class takes no spare output until it is shown")
     if s["drift"]:
         yield row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
+    elif s["tracked"]:
+        yield row("Drift", f"followed {', '.join(s['tracked'])} without labels")
     elif not shown and (s["can_drift"] or "accuracy" not in s):
         can_follow = "accuracy" in s and s["rule"] != "paper"
         why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
@@ -76,6 +96,7 @@ def calibrated(s: Summary) -> Lines:
     yield ""
     yield from _before_and_after(s["before"], s["after"])
     yield ""
+    yield from _findings(s["learning"])
     yield row("Saved", f"{s['learning']['state']}; `edgesnn reset --undo` takes it back")
 
 
@@ -122,6 +143,12 @@ def _before_and_after(before: Summary, after: Summary) -> Lines:
     if None not in settled and settled != [before["accuracy"], after["accuracy"]]:
         body.append(["once settled", *map(percent, settled)])
     yield from table(["", "before", "after"], body)
+
+
+def _findings(s: Summary) -> Lines:
+    for finding, (title, words) in _FINDINGS.items():
+        if classes := s["findings"][finding]:
+            yield row(title, words.format(", ".join(classes)))
 
 
 def _labelled_samples(s: Summary, counts: dict[str, int]) -> str:

@@ -77,7 +77,8 @@ def make_trial(recordings: list[Recording], dataset: Dataset) -> Trial | None:
 
 
 def run_trial(model: Model, trial: Trial, learn: str = "all", rule: str = "rehearsal") -> Outcome:
-    runtime = Runtime(model, learn=learn, rule=rule, marks_recordings=True)
+    # Tuning runs so many trials that a compilation repays itself.
+    runtime = Runtime(model, learn=learn, rule=rule, marks_recordings=True, expected_samples=2**40)
     for recording in trial.calibration if learn != "none" else ():
         runtime.process(recording.samples, recording.labels)
         runtime.end_recording()
