@@ -6,6 +6,7 @@ python models/make_watch.py watch.npz
 from __future__ import annotations
 
 import csv
+import shutil
 import sys
 from dataclasses import replace
 
@@ -40,6 +41,7 @@ known = [each for each, wrist in with_wrist if each.subject in PRETRAINING and w
 new = [each for each, wrist in with_wrist if each.subject == WEARER and wrist == LEFT]
 
 trained = train(replace(data, recordings=known), Recipe("motion", latency=3.0), progress=True)
+shutil.rmtree(DATA / "model")  # or the package would keep it as an earlier bundle
 print(trained.validation, export(trained.model, DATA / "model").agreement)
 calibration = slice(round(CALIBRATION_S * data.rate_hz))
 write("sensor.bin", "labels.csv", [cut(each, calibration) for each in new])

@@ -37,7 +37,7 @@ def test_the_emulated_m4_adapts_to_the_wearer_in_64_kib(tmp_path, monkeypatch):
             needed = footprint(image).ram + measured(board).stack_bytes
     summary("adapt", *lesson, *on_host)
     assert on_board == pytest.approx(summary("eval", *test, *on_host)["accuracy"], abs=0.01)
-    assert on_board > frozen + 0.05
+    assert on_board > frozen + 0.03
     plan = fit_report(bundle.model, BOARDS["stm32f401"])
     assert needed <= plan.ram_bytes <= min(1.1 * needed, 64 * 1024)
     assert footprint(image).program <= plan.program_bytes

@@ -22,7 +22,8 @@ WY = 4
 
 @pytest.fixture(scope="module")
 def watch():
-    return read_bundle(DEMO / "model").model
+    """A released model, which has no prototypes and so follows an offset."""
+    return read_bundle(Path(__file__).parents[1] / "released" / "v1-watch").model
 
 
 def demo_samples(name):
