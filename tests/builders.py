@@ -135,7 +135,7 @@ def random_model(
     )
 
 
-def matching_model(*, parts=1, lopsided=False, slots=12, **options):
+def matching_model(*, parts=1, dimensions=8, lopsided=False, slots=12, **options):
     """`random_model` with prototypes, and so with templates and lessons that check themselves."""
     model = random_model(**options)
     rehearsal = replace(model.rehearsal, slots=slots, replays=24)
@@ -145,7 +145,8 @@ def matching_model(*, parts=1, lopsided=False, slots=12, **options):
     anchors = rehearsal.anchors
     inputs = anchors[0, 0].size // parts
     spread = anchors.std(1).mean() + 1  # within a class
-    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(inputs, min(inputs, 8))))[0]
+    shape = (inputs, min(inputs, dimensions))
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=shape))[0]
     scale = 1024 * np.sqrt(512 / directions.shape[1]) / spread
     projection = np.rint(directions * scale).astype(np.int16)
     prototypes = np.zeros((*anchors.shape[:2], parts, directions.shape[1]), np.int8)

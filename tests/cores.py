@@ -66,9 +66,11 @@ MODELS = {
 # With prototypes. Learning with the readout alone harms them, so that its replays are undone.
 _matching = functools.partial(matching_model, readout_only_step=-50.0)
 MATCHING_MODELS = {
-    "frames": lambda: _matching(channels=11),
-    "lopsided": lambda: _matching(continuous=False, lopsided=True),
-    "parts": lambda: _matching(continuous=False, parts=4, channels=9),
+    "frames": lambda: _matching(channels=11, dimensions=11),
+    "lopsided": lambda: _matching(
+        continuous=False, lopsided=True, parts=2, channels=8, dimensions=16
+    ),
+    "parts": lambda: _matching(continuous=False, parts=4, channels=9, dimensions=9),
 }
 
 

@@ -114,11 +114,8 @@ def test_a_board_decides_and_learns_as_the_runtime_does(device_for, core_of, nam
     assert bits(device) == raw(bundle, runtime.state())
 
 
-@pytest.mark.parametrize(
-    ("device_for", "name"),
-    [*itertools.product(BOARDS, MATCHING_MODELS), ("m4", "parts")],
-    indirect=["device_for"],
-)
+@pytest.mark.parametrize("device_for", [*BOARDS, "m4"], indirect=True)
+@pytest.mark.parametrize("name", MATCHING_MODELS)
 def test_a_board_matches_and_checks_lessons_as_the_runtime_does(
     device_for, core_of, tmp_path, name
 ):

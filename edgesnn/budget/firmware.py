@@ -16,7 +16,7 @@ _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
 # Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
 _STACK, _CODE = 768, 34 * 1024
 _CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
-_MATCHING_CODE, _MATCHING_RECORD = 6 * 1024, 64  # which only a model with prototypes has
+_MATCHING_CODE, _MATCHING_RECORD = 6 * 1024, 72  # which only a model with prototypes has
 _NOISE = 2 * 2048  # the table of the noise that is added to replays
 _NAME = 32  # of a class that is added on the board
 _RECORD_HEADER, _STATE_HEAD, _FLASH_UNIT = 64, 32, 32
@@ -90,7 +90,7 @@ def program(model: Model, precision: str) -> Sizes:
         else:
             width = model.outputs.capacity
         weights += (weight * fan_in + total) * width
-        rule += value * fan_in
+        rule += (value + 2) * fan_in  # a centre, and a place in the order of the dithers
     code = _CODE + sum(len(name.encode()) + 5 for name in model.outputs.names)  # zero and pointer
     front_end = _front_end_constants(model.front_end)
     anchors = rehearsal.anchors.size + total * rehearsal.anchor_targets.size
@@ -143,6 +143,7 @@ def _matching_scratch(model: Model, matching: Matching) -> list[Buffer]:
     return [
         Buffer("example", role, model.rehearsal.anchors.shape[2:], "int8"),
         Buffer("embedding", role, matching.prototypes.shape[2:], "int8"),
+        Buffer("distances", role, (classes,), "int32"),
         Buffer("similarities", role, (classes,), "int32"),
         Buffer("combined", role, (classes,), "int64"),
         Buffer("probe_sums", role, (classes,), "int64", learning=True),

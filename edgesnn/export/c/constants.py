@@ -15,6 +15,7 @@ from edgesnn.frontend.stuck import frames_until_stuck, watched_channels
 from edgesnn.link import raw_state
 from edgesnn.model import FeatureConfig, Matching, Model
 from edgesnn.model.fixed_point import VALUE_BITS
+from edgesnn.runtime.engines.arithmetic.integers import GOLDEN
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
 from edgesnn.runtime.learning.drift import loudness_of
@@ -55,6 +56,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
             "learning_rates": ("esn_learning_rate", encoded),
             "weight_shift": record.weight_shift,
             "centre": form.encode_value(part.input_mean),
+            "rows_by_hash": _rows_by_hash(*record.weights.values.shape),
         }
     for name, stored, layer in zip(synapses, model.network.layers, network.layers, strict=False):
         layers[name] = {
@@ -124,6 +126,12 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
 
 def _fields(holder: object, names: str) -> Struct:
     return {name: getattr(holder, name) for name in names.split()}
+
+
+def _rows_by_hash(fan_in: int, width: int) -> np.ndarray:
+    """A weight's dither is its position times a constant, plus a seed, modulo 2 ** 32."""
+    hashes = np.arange(0, fan_in * width, width, dtype=np.uint32) * np.uint32(GOLDEN)
+    return np.argsort(hashes).astype(np.uint16)
 
 
 def _matching(model: Model, matching: Matching) -> Struct:

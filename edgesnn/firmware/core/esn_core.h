@@ -58,13 +58,15 @@ void esn_embed(const esn_matching *matching, const int8_t *example, int8_t *embe
 int32_t esn_least_distance(const esn_matching *matching, const int8_t *embedding,
                            const int8_t *others, int count, int32_t limit);
 
-/* esn_templates.c, which esn_lessons.c uses. The first two are of ctx->matching->embedding, and
- * `noise` is added to every distance. The third makes `combined` from `similarities`. */
+/* esn_templates.c, which esn_lessons.c uses. The first three score an example in ctx->matching,
+ * each from the one before: its `embedding` and `distances`, which no lesson changes, then its
+ * `similarities`, and then `combined`. `noise` is added to every distance. */
 #define ESN_PROBES 8 /* the most examples of a class that are used to judge it */
-int32_t esn_to_template(const esn_context *ctx, int label, esn_version version, int32_t limit);
+void esn_find_distances(esn_context *ctx, const int8_t *example, int32_t noise);
 void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise);
 void esn_combine(esn_context *ctx, esn_total *network, int64_t frames);
 bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames);
+int32_t esn_to_template(const esn_context *ctx, int label, esn_version version, int32_t limit);
 int esn_count_examples(const esn_context *ctx, int label, bool only_fresh);
 const int8_t *esn_nth_example(const esn_context *ctx, int label, int n, bool only_fresh);
 void esn_embed_mean(esn_context *ctx, int label, bool only_fresh, int8_t *embedding);

@@ -84,7 +84,7 @@ static void find_recalls(esn_context *ctx, int label, int16_t recalls[RECALLS])
                 ? model->rehearsal.anchor_frames + (label * count + n) * esn_example_bytes(model)
                 : esn_nth_example(ctx, label, n, only_fresh);
         esn_sum_scores(ctx, example, ctx->matching->probe_sums);
-        esn_embed(&model->matching, example, ctx->matching->embedding);
+        esn_find_distances(ctx, example, noise);
         esn_find_similarities(ctx, ESN_CURRENT, noise);
         recalls[NOW] += wins(ctx, label, probe_total) * share;
         recalls[WITHOUT_NETWORK] += wins(ctx, label, no_total) * share;

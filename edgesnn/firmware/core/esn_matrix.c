@@ -52,7 +52,7 @@ ESN_NOINLINE void multiply_four_columns(const int8_t *matrix, int width, const i
                                         int count, int32_t *sums)
 {
     int32_t a = 0, b = 0, c = 0, d = 0;
-#pragma GCC unroll 8
+#pragma GCC unroll 4
     for (unsigned pairs = (unsigned)count / 2; pairs; pairs--, factors += 2, matrix += 2 * width) {
         const uint32_t upper = esn_word(matrix), lower = esn_word(matrix + width);
         const uint32_t left = esn_low_halves(upper, lower), right = esn_high_halves(upper, lower);

@@ -30,6 +30,7 @@ ESN_INLINE int32_t uncentre(const esn_synapses *synapses, int r, int products)
     int16_t *pre = synapses->pre + r;
     int64_t overlap = 0;
     int32_t largest = 0;
+#pragma GCC unroll 4
     for (; centre != end; pre += products) {
         overlap += (int64_t)*centre++ * *pre;
         largest = ESN_MAX(largest, esn_abs(*pre));
@@ -38,31 +39,37 @@ ESN_INLINE int32_t uncentre(const esn_synapses *synapses, int r, int products)
     return largest;
 }
 
-/* Lists the rows of a column whose hash is within `reach` of zero, modulo 2^32. */
-ESN_NOINLINE int find_candidates(uint32_t hash, uint32_t stride, uint32_t reach, int count,
-                                 uint16_t *rows)
+/* The first place in rows_by_hash whose row * stride is at least `least`, or else the end. */
+static inline const uint16_t *find_hash(const esn_synapses *synapses, uint32_t stride,
+                                        uint32_t least)
 {
-    const uint32_t farthest = 2 * reach - 1;
-    uint16_t *next = rows;
-    hash += reach;
-#pragma GCC unroll 8
-    for (int i = 0; i < count; i++, hash += stride)
-        if (!ESN_LIKELY(hash > farthest))
-            *next++ = (uint16_t)i;
-    return (int)(next - rows);
+    const uint16_t *rows = synapses->rows_by_hash, *end = rows + synapses->fan_in;
+    const uint16_t *row = rows + ((least >> 16) * (uint32_t)synapses->fan_in >> 16);
+    while (row != rows && row[-1] * stride >= least) /* hashes lie evenly, so the guess is near */
+        row--;
+    while (row != end && *row * stride < least)
+        row++;
+    return row;
 }
 
-/* No change in column j exceeds `bound`. `row` is scratch. */
+/* No change in column j exceeds `bound`. So only a weight whose hash is within `reach` of zero,
+ * modulo 2^32, can move, and those are neighbours in the ring of rows_by_hash. */
 ESN_INLINE void update_column(const esn_synapses *synapses, int j, int shift, uint32_t bound,
-                              uint32_t seed, uint16_t *row, int products)
+                              uint32_t seed, int products)
 {
     const int width = synapses->width;
     const int16_t *pre = synapses->pre, *post = synapses->post + j * products;
     const uint32_t reach = bound >> (shift - 1) ? UINT32_C(1) << 31 : bound << (32 - shift);
     const uint32_t first_hash = seed + (uint32_t)j * GOLDEN, stride = (uint32_t)width * GOLDEN;
-    const uint16_t *end = row + find_candidates(first_hash, stride, reach, synapses->fan_in, row);
-    for (; row != end; row++) {
-        const int32_t dither = (int32_t)((first_hash + *row * stride) >> (32 - shift));
+    const uint16_t *rows = synapses->rows_by_hash, *end = rows + synapses->fan_in;
+    const uint16_t *row = find_hash(synapses, stride, 0 - first_hash - reach);
+    for (int left = synapses->fan_in; left; left--, row++) {
+        if (row == end)
+            row = rows;
+        const uint32_t hash = first_hash + *row * stride;
+        if (hash + reach > 2 * reach - 1)
+            return;
+        const int32_t dither = (int32_t)(hash >> (32 - shift));
         const int32_t change = (dot(pre + *row * products, post, products) + dither) >> shift;
         if (change) {
             int8_t *weight = synapses->weights + *row * width + j;
@@ -71,13 +78,31 @@ ESN_INLINE void update_column(const esn_synapses *synapses, int j, int shift, ui
     }
 }
 
+/* Multiplies a column's factors by -rate. Returns a bound on the changes of its weights. */
+ESN_INLINE uint32_t scale_column(int16_t *post, const int32_t *largest, int32_t rate, int products)
+{
+    const int32_t limit = ESN_MIN(ESN_VALUE_LIMIT, (1 << 18) / products); /* sums stay below 2^30 */
+    const bool fits_32_bits = esn_abs(rate) < 1 << 15;
+    uint32_t bound = 0;
+#pragma GCC unroll 8
+    for (int r = 0; r < products; r++) {
+        if (!post[r])
+            continue;
+        const int32_t step = ESN_LIKELY(fits_32_bits)
+                                 ? esn_clip(esn_rounded(post[r] * rate, ESN_FACTOR_BITS), limit)
+                                 : esn_clip_wide(esn_scaled(post[r], rate), limit);
+        post[r] = (int16_t)-step;
+        bound += (uint32_t)(esn_abs(step) * largest[r]);
+    }
+    return bound;
+}
+
 /* Only the first `used` of the outer products hold anything. */
 ESN_INLINE void update_synapses(esn_context *ctx, const esn_synapses *synapses, int used,
                                 int32_t fraction, int products)
 {
     const esn_learning_rate *full = &synapses->learning_rates[ctx->options.learn];
     const int32_t rate = (int32_t)esn_scaled(full->factor, fraction);
-    const int32_t limit = ESN_MIN(ESN_VALUE_LIMIT, (1 << 18) / products); /* sums stay below 2^30 */
     const uint32_t seed = esn_random_bits(ctx);
     int32_t *largest = ctx->largest_inputs;
     for (int r = 0; r < used; r++)
@@ -85,17 +110,11 @@ ESN_INLINE void update_synapses(esn_context *ctx, const esn_synapses *synapses, 
 
     for (int j = 0; j < synapses->width; j++) {
         int16_t *post = synapses->post + j * products;
-        uint32_t bound = 0;
         for (int r = used; r < products; r++)
             post[r] = 0;
-        for (int r = 0; r < used; r++) {
-            if (!post[r])
-                continue;
-            post[r] = (int16_t)-esn_clip_wide(esn_scaled(post[r], rate), limit);
-            bound += (uint32_t)(esn_abs(post[r]) * largest[r]);
-        }
+        const uint32_t bound = scale_column(post, largest, rate, products);
         if (bound)
-            update_column(synapses, j, full->weight_shift, bound, seed, ctx->events, products);
+            update_column(synapses, j, full->weight_shift, bound, seed, products);
         const int32_t change = dot(synapses->pre + synapses->fan_in * products, post, products);
         synapses->bias[j] =
             esn_clip(synapses->bias[j] + esn_rounded(change, full->bias_shift), ESN_BIAS_LIMIT);

@@ -35,29 +35,32 @@ int32_t esn_to_template(const esn_context *ctx, int label, esn_version version, 
                               esn_template(ctx, label, version), 1, limit);
 }
 
-/* From the nearest of the class's prototypes. One beyond `limit` counts as being there. */
-static int32_t to_prototypes(const esn_context *ctx, int label, int32_t noise, int32_t limit)
+/* From the nearest of the class's prototypes. */
+static int32_t to_prototypes(const esn_context *ctx, int label, int32_t noise)
 {
     const esn_matching *matching = &ctx->model->matching;
     const int count = matching->prototypes_per_class;
     const int8_t *first = matching->prototypes + label * count * esn_embedding_bytes(ctx->model);
     const int8_t *embedding = ctx->matching->embedding;
-    const int32_t least = esn_least_distance(matching, embedding, first, count, limit);
+    const int32_t least = esn_least_distance(matching, embedding, first, count, ESN_FAR);
     return (least + noise) * PROTOTYPE_FACTOR >> 4;
 }
 
-static int32_t to_class(const esn_context *ctx, int label, esn_version version, int32_t noise)
+/* The lesser of `nearest` and the distance from a template, if the class has that one. */
+static int32_t or_template(const esn_context *ctx, int label, esn_version version, int32_t noise,
+                           int32_t nearest)
 {
-    const bool has_prototypes = label < ctx->model->outputs;
     if (!ctx->matching->template_sizes[label][version])
-        return has_prototypes ? to_prototypes(ctx, label, noise, ESN_FAR) : ESN_FAR;
-    const int32_t own = esn_to_template(ctx, label, version, ESN_FAR) + noise;
-    if (!has_prototypes)
-        return own;
-    /* A prototype that is this far cannot beat the template. */
-    const int32_t limit = (own * 16 + PROTOTYPE_FACTOR - 1) / PROTOTYPE_FACTOR - noise;
-    const int32_t other = to_prototypes(ctx, label, noise, limit);
-    return ESN_MIN(own, other);
+        return nearest;
+    return esn_to_template(ctx, label, version, nearest - noise) + noise;
+}
+
+void esn_find_distances(esn_context *ctx, const int8_t *example, int32_t noise)
+{
+    esn_embed(&ctx->model->matching, example, ctx->matching->embedding);
+    for (int c = 0; c < esn_classes(ctx); c++)
+        ctx->matching->distances[c] =
+            c < ctx->model->outputs ? to_prototypes(ctx, c, noise) : ESN_FAR;
 }
 
 /* Taught classes would win merely by being the user's, so the others get half their mean gain. */
@@ -79,8 +82,8 @@ void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise)
         int32_t prior = size ? 0 : untaught;
         if (matching->share_priors) /* a class that the user has not shown is a rare one */
             prior = matching->share_priors[c] + weighted_log(1 + size, PRIOR_WEIGHT);
-        ctx->matching->similarities[c] =
-            similarity(matching, to_class(ctx, c, version, noise)) + prior;
+        const int32_t distance = or_template(ctx, c, version, noise, ctx->matching->distances[c]);
+        ctx->matching->similarities[c] = similarity(matching, distance) + prior;
     }
 }
 
@@ -109,7 +112,7 @@ bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames)
         esn_cut_example(ctx, ctx->stream.clock - length, length, ctx->matching->example);
         example = ctx->matching->example;
     }
-    esn_embed(&model->matching, example, ctx->matching->embedding);
+    esn_find_distances(ctx, example, 0);
     esn_find_similarities(ctx, ESN_CURRENT, 0);
     esn_combine(ctx, network, frames);
     return true;
@@ -161,7 +164,7 @@ void esn_update_template(esn_context *ctx, int label)
     for (int probe = 0; probe < probes; probe++) {
         const int8_t *example = esn_example(ctx, label, probe * filled / probes);
         esn_embed(matching, example, ctx->matching->embedding);
-        const int32_t before = to_prototypes(ctx, label, 0, ESN_FAR);
+        const int32_t before = to_prototypes(ctx, label, 0);
         const int32_t after = esn_to_template(ctx, label, ESN_CURRENT, before);
         gain += similarity(matching, after) - similarity(matching, before);
     }

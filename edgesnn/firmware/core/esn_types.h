@@ -30,6 +30,7 @@ typedef struct {
     const int32_t *pretrained_bias;
     const int16_t *centre;                   /* [fan_in], subtracted from the input in an update */
     const esn_learning_rate *learning_rates; /* by esn_learn */
+    const uint16_t *rows_by_hash;            /* [fan_in], in the order of their dithers in a column */
     int8_t *weights;      /* [fan_in][width]; NULL if they never learn, and stay in flash */
     int32_t *bias;        /* [width] */
     int16_t *pre;         /* [fan_in + 1][products]; the last input is the bias's constant one */
@@ -128,7 +129,7 @@ typedef struct {
 
     /* The rest is scratch. */
     int8_t *example, *embedding; /* [rows][width], and [parts][dimensions] */
-    int32_t *similarities;
+    int32_t *distances, *similarities;
     int64_t *combined, *probe_sums;
     int16_t (*recalls)[3];
     int8_t *contradicted;

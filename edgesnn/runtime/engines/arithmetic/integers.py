@@ -23,7 +23,7 @@ SURROGATE_BITS, POST_BITS, JITTER_BITS = 10, 12, 12
 _ONE, _SPIKE = 1 << VALUE_BITS, 1 << INPUT_BITS
 _TRACE_LIMIT = 2**12 - 1
 _LOG2_E = 369  # with VALUE_BITS
-_GOLDEN = 0x9E3779B1  # 2 ** 32 over the golden ratio
+GOLDEN = 0x9E3779B1  # 2 ** 32 over the golden ratio
 
 
 @inlined
@@ -142,7 +142,7 @@ def scale_by_learning_rate(rate: Value, rows: int, post: Value) -> Value:
 
 def update_weight(weight: Value, change: Value, position: Value, seed: int, shift: int) -> Value:
     """Rounds stochastically. A fresh seed makes each weight's dither uniform."""
-    dither = ((seed + position * _GOLDEN) & 0xFFFFFFFF) >> (32 - shift)
+    dither = ((seed + position * GOLDEN) & 0xFFFFFFFF) >> (32 - shift)
     return _clip(weight + ((change + dither) >> shift), 127)
 
 
