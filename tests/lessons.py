@@ -91,6 +91,16 @@ def checked_lessons(device):
         stream.consolidate()
         return decisions
 
+    def unlabelled(classes, consolidate=False):
+        """As samples, since frames bypass the tracking of templates."""
+        parts = []
+        for shown in classes:
+            x = samples_of([shown] * 20, channels=channels, shift=0.8, seed=next(seeds))
+            parts += [stream.process(np.rint(16 * x) / 16, -1), stream.end_recording()]
+        if consolidate:
+            stream.consolidate()
+        return Decisions.join(parts)
+
     stream = device.open(learn="none")
     yield stream, show([0, 1, 2], length=60)  # prototypes alone, also in a sliding window
 
@@ -107,6 +117,9 @@ def checked_lessons(device):
     stream.save(consolidate=False)
     stream = device.open()
     yield stream, show([2, 0], length=60)
+
+    yield stream, unlabelled([0, 1, 2, 0, 1])
+    yield stream, unlabelled([2, 0, 1, 2], consolidate=True)
 
     added = stream.add_class("jump")
     yield stream, teach([2, 1], [added, None], length=5, shift=3)  # which would harm class 2

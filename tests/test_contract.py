@@ -20,6 +20,7 @@ from edgesnn import UNSURE, Decisions, EdgeSNNError
 from edgesnn.frontend.stuck import frames_until_stuck
 from edgesnn.link.board import connect
 from edgesnn.runtime.learning.lessons import FINDINGS
+from edgesnn.runtime.learning.templates import TRACKED
 from firmware_sim.flash import Flash
 
 X, Y = labelled_stream(length=40)
@@ -122,13 +123,14 @@ def test_a_board_matches_and_checks_lessons_as_the_runtime_does(
     device = device_for(core_of(name))
     reference = LocalDevice(device.bundle, tmp_path / "model.state")
     stages = zip(checked_lessons(device), checked_lessons(reference), strict=True)
-    covered = set()
+    covered, tracked = set(), False
     for (stream, found), (runtime, wanted) in stages:
         assert_same_decisions(found, wanted)
         assert bits(device) == bits(reference)
         assert stream.findings == runtime.findings
         covered |= {finding for finding, classes in runtime.findings.items() if classes}
-    assert covered == set(FINDINGS)
+        tracked |= runtime.arena["template_sizes"][:, TRACKED].any()
+    assert covered == set(FINDINGS) and tracked == (name != "lopsided")
 
 
 @pytest.mark.parametrize("name", ["plain", "gestures", "regression"])

@@ -16,7 +16,7 @@ _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
 # Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
 _STACK, _CODE = 768, 34 * 1024
 _CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
-_MATCHING_CODE, _MATCHING_RECORD = 6 * 1024, 72  # which only a model with prototypes has
+_MATCHING_CODE, _MATCHING_RECORD = 8 * 1024, 96  # which only a model with prototypes has
 _NOISE = 2 * 2048  # the table of the noise that is added to replays
 _NAME = 32  # of a class that is added on the board
 _RECORD_HEADER, _STATE_HEAD, _FLASH_UNIT = 64, 32, 32
@@ -32,8 +32,8 @@ def core_buffers(model: Model) -> list[Buffer]:
 
 def is_scratch(buffer: Buffer) -> bool:
     """Whether it is free between blocks of rehearsal, so that the front end can use its bytes."""
-    is_for_matching = buffer.role == "templates" and not buffer.saved
-    return is_for_matching or buffer.name.rpartition(".")[2] in _SCRATCH
+    is_temporary = buffer.role == "templates" or buffer.name.rpartition(".")[2] in _SCRATCH
+    return is_temporary and not buffer.saved
 
 
 def front_end_scratch(model: Model) -> int:

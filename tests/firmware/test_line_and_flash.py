@@ -142,18 +142,24 @@ def test_any_templates_and_marks_that_fit_give_the_runtimes_bits(core_of, name):
             for each in (*names, "examples", "filled"):
                 tensor = state.tensors[each]
                 values = [0, 1, limits[each]] if each in limits else [-128, 0, 0, 0, 9, 127]
+                if each == "drift.sums":
+                    values = [-(2**31), -999, 0, 5000, 2**31 - 1]
+                elif each == "drift.weights":  # so that episodes go on, end, and are halved
+                    values = [0, 300, 20_000, 30_000, 600_000, limits.get(each, 0)]
                 tensor[...] = rng.choice(values, tensor.shape)
             runtime.restore(state, "memory")
             board.push(state)
             board.open(marks_recordings=False)
+            x = np.rint(16 * labelled_stream(length=30, channels=model.signal.channels)[0]) / 16
+            assert_same_decisions(board.process(x, -1), runtime.process(x, -1))
+            assert raw(core.bundle, board.pull()) == raw(core.bundle, runtime.state())
             frames = rng.integers(-128, 128, (40, model.front_end.width), np.int8)
             found, wanted = (each.process_frames(frames, 1) for each in (board, runtime))
+            assert_same_decisions(found, wanted)
             for learner in (board, runtime):
                 learner.label_past(2, 0.2)
                 learner.consolidate()
-            assert_same_decisions(found, wanted)
-            for each, tensor in runtime.state().tensors.items():
-                np.testing.assert_array_equal(board.pull_buffer(each), tensor, each)
+            assert raw(core.bundle, board.pull()) == raw(core.bundle, runtime.state())
 
 
 def test_random_requests_are_answered_and_trouble_no_sanitizer(plain, tmp_path):

@@ -18,7 +18,7 @@ from edgesnn.model.fixed_point import VALUE_BITS
 from edgesnn.runtime.engines.arithmetic.integers import GOLDEN
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
-from edgesnn.runtime.learning.drift import loudness_of
+from edgesnn.runtime.learning.drift import can_drift, loudness_of
 from edgesnn.runtime.learning.lessons import period_of
 from edgesnn.runtime.learning.rules import RULES
 from edgesnn.runtime.learning.templates import share_priors
@@ -79,6 +79,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "capacity": outputs.capacity,
         "targets": head.loss.targets,
         "rate_hz": float(model.signal.rate_hz or 0),
+        "follows_drift": can_drift(model),
         "front_end": {
             "signal_mean": model.signal.mean,
             "watched": watched_channels(model).astype(np.uint8),

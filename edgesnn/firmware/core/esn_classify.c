@@ -53,7 +53,6 @@ static void pack_decision(const esn_decision *decision, uint8_t *out, size_t siz
 
 const esn_head esn_classify = {
     .wire_code = 0,
-    .follows_drift = true,
     .accumulate_evidence = accumulate_evidence,
     .decide = decide,
     .pack_decision = pack_decision,

@@ -5,7 +5,7 @@
 #include "esn_fixed.h"
 #include "esn_types.h"
 
-#define ESN_DRIFT_PERIOD 32 /* frames between updates of the offset */
+#define ESN_DRIFT_PERIOD 32 /* frames between updates of what follows drift */
 
 /* esn_state.c */
 void esn_reset(esn_context *ctx); /* as esn_open, with the options that it has */
@@ -36,6 +36,7 @@ void esn_forward(esn_context *ctx, esn_neuron_state state); /* from ctx->frames 
 void esn_reset_state(esn_context *ctx, esn_neuron_state state);
 
 /* esn_tess.c, esn_sgd.c and esn_replay.c */
+const int32_t *esn_softmax(esn_context *ctx, const int32_t *scores); /* in ctx->sums */
 void esn_accumulate_update(esn_context *ctx, int row, int age);
 void esn_apply_updates(esn_context *ctx, int frames, int32_t numerator, int32_t denominator);
 void esn_rehearse(esn_context *ctx, int32_t most);
@@ -58,9 +59,9 @@ void esn_embed(const esn_matching *matching, const int8_t *example, int8_t *embe
 int32_t esn_least_distance(const esn_matching *matching, const int8_t *embedding,
                            const int8_t *others, int count, int32_t limit);
 
-/* esn_templates.c, which esn_lessons.c uses. The first three score an example in ctx->matching,
- * each from the one before: its `embedding` and `distances`, which no lesson changes, then its
- * `similarities`, and then `combined`. `noise` is added to every distance. */
+/* esn_templates.c. The first three score an example in ctx->matching, each from the one before:
+ * its `embedding` and its `distances` from prototypes and tracked templates, then `similarities`,
+ * and then `combined`. `noise` is added to every distance. */
 #define ESN_PROBES 8 /* the most examples of a class that are used to judge it */
 void esn_find_distances(esn_context *ctx, const int8_t *example, int32_t noise);
 void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise);
@@ -72,7 +73,12 @@ const int8_t *esn_nth_example(const esn_context *ctx, int label, int n, bool onl
 void esn_embed_mean(esn_context *ctx, int label, bool only_fresh, int8_t *embedding);
 void esn_update_template(esn_context *ctx, int label); /* from the class's stored examples */
 void esn_copy_templates(esn_context *ctx, esn_version source, esn_version target);
-void esn_forget_earlier_template(esn_context *ctx, int label);
+void esn_forget_template(esn_context *ctx, int label, esn_version version);
+
+/* esn_tracking.c */
+void esn_track_newest(esn_context *ctx); /* the example of the latest esn_match_newest */
+void esn_restart_tracking(esn_context *ctx);
+void esn_update_tracked(esn_context *ctx, bool is_last);
 
 /* esn_decoder.c. The last two say whether there is a decision. */
 void esn_decoder_reset(esn_context *ctx);
@@ -81,9 +87,9 @@ bool esn_decode_recording(esn_context *ctx, esn_decision *decision);
 
 /* esn_drift.c */
 bool esn_drift_observe(esn_context *ctx, const float *frame, int label); /* whether it counts */
+void esn_drift_vote(esn_context *ctx, const esn_decision *decision);
 void esn_drift_restart(esn_context *ctx);
-void esn_drift_update_offset(esn_context *ctx);
-void esn_drift_consolidate(esn_context *ctx);
+void esn_drift_update(esn_context *ctx, bool is_last); /* the stream may end after the last */
 
 static inline int64_t esn_recording_frames(const esn_context *ctx)
 {

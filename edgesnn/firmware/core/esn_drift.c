@@ -4,6 +4,8 @@
  * are averaged in episodes, and an episode moves the offset from its base (its value when the
  * episode began) only as far as the model's decisions are balanced over the classes. Frames of
  * a sensor at rest are left out, and a stuck channel ends the episode.
+ *
+ * A model with prototypes keeps its offset, and gives the same episodes to esn_tracking.c.
  */
 #include "esn_core.h"
 
@@ -12,7 +14,7 @@
 #define TOLERANCE 0.02f        /* of balance, within which it counts as the episode's best */
 #define CALIBRATION_NOISE 0.5f /* a short calibration's means may be this far off with no drift */
 #define LEAST_FRAMES_PER_CLASS 16
-#define SUSPECT_FRAMES 4 /* for which a channel is constant before the offset waits for it */
+#define SUSPECT_FRAMES 4 /* for which a channel is constant before an update waits for it */
 
 enum { FRAMES, BEST_BALANCE }; /* in ctx->drift_progress */
 
@@ -33,19 +35,33 @@ bool esn_drift_observe(esn_context *ctx, const float *frame, int label)
         return ctx->stream.recording_votes = false;
     if (is_rest(ctx, frame)) /* which at its end does not cost a recording its vote */
         return false;
-    for (int j = 0; j < ctx->model->width; j++)
-        ctx->drift_total[j] += frame[j];
-    ctx->drift_progress[FRAMES]++;
+    if (!ctx->matching) {
+        for (int j = 0; j < ctx->model->width; j++)
+            ctx->drift_total[j] += frame[j];
+        ctx->drift_progress[FRAMES]++;
+    }
     return ctx->stream.recording_votes = true;
+}
+
+void esn_drift_vote(esn_context *ctx, const esn_decision *decision)
+{
+    if (ctx->matching)
+        ctx->model->matching.matcher->track_newest(ctx);
+    else
+        ctx->drift_votes[decision->label]++;
 }
 
 void esn_drift_restart(esn_context *ctx)
 {
+    ctx->stream.loudness_allowance = 0;
+    if (ctx->matching) {
+        ctx->model->matching.matcher->restart_tracking(ctx);
+        return;
+    }
     memcpy(ctx->drift_base, ctx->offset, (size_t)ctx->model->width * sizeof(float));
     memset(ctx->drift_total, 0, (size_t)ctx->model->width * sizeof(float));
     memset(ctx->drift_votes, 0, (size_t)ctx->model->capacity * sizeof(float));
     ctx->drift_progress[FRAMES] = ctx->drift_progress[BEST_BALANCE] = 0;
-    ctx->stream.loudness_allowance = 0;
 }
 
 /* Of input j: from the user's examples where there are any, else from anchors. */
@@ -119,22 +135,18 @@ static bool has_constant_channel(const esn_context *ctx)
     return false;
 }
 
-/* Waits while a channel is constant, so a stuck one's frames never reach the offset. */
-void esn_drift_update_offset(esn_context *ctx)
+/* Waits while a channel is constant, so a stuck one's frames never take effect. After the last
+ * update, it could not show that it is not stuck. */
+void esn_drift_update(esn_context *ctx, bool is_last)
 {
     const esn_loudness *loudness = &ctx->model->loudness;
-    if (ctx->stream.recently_stuck)
+    const bool waits = has_constant_channel(ctx);
+    if (ctx->stream.recently_stuck || (waits && is_last))
         esn_drift_restart(ctx);
-    else if (!has_constant_channel(ctx))
+    else if (!waits && ctx->matching)
+        ctx->model->matching.matcher->update_tracked(ctx, is_last);
+    else if (!waits)
         move_offset(ctx);
     if (loudness->margin > 0) /* the user's own classes may be quieter than the anchors' */
         ctx->stream.loudness_allowance = loudness->least + loudness->margin - quietest_class(ctx);
-}
-
-/* The stream may end here, before a constant channel could show that it is not stuck. */
-void esn_drift_consolidate(esn_context *ctx)
-{
-    if (has_constant_channel(ctx))
-        esn_drift_restart(ctx);
-    esn_drift_update_offset(ctx);
 }

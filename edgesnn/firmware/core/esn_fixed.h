@@ -77,6 +77,11 @@ static inline int64_t esn_wide_rounded(int64_t x, int bits)
     return (x + (INT64_C(1) << (bits - 1))) >> bits;
 }
 
+static inline int64_t esn_floored_mean(int64_t sum, int32_t count)
+{
+    return sum / count - (sum % count < 0);
+}
+
 static inline int64_t esn_scaled(int32_t x, int32_t factor)
 {
     return esn_wide_rounded((int64_t)x * factor, ESN_FACTOR_BITS);

@@ -134,12 +134,15 @@ static void forget_contradicted(esn_context *ctx)
             continue;
         ctx->matching->lesson_findings[c][ESN_CONTRADICTED]++;
         keep_examples(ctx, c, true);
-        esn_forget_earlier_template(ctx, c);
+        esn_forget_template(ctx, c, ESN_EARLIER);
         esn_update_template(ctx, c);
         esn_report_progress(ctx);
     }
-    if (any)
-        esn_load_pretrained_weights(ctx);
+    if (!any)
+        return;
+    for (int c = 0; c < capacity; c++)
+        esn_forget_template(ctx, c, ESN_TRACKED);
+    esn_load_pretrained_weights(ctx);
 }
 
 /* Counts a refusal for each class that the lesson harms. Returns whether there is one. */
@@ -176,10 +179,15 @@ static void accept(esn_context *ctx)
     const int classes = esn_classes(ctx);
     const int64_t taught = esn_groups_with_examples(ctx);
     esn_copy_templates(ctx, ESN_CURRENT, ESN_EARLIER);
+    for (int c = 0; c < classes; c++)
+        if (is_shown(ctx, c))
+            esn_forget_template(ctx, c, ESN_TRACKED);
     for (int c = 0; c < classes; c++) {
+        if (!is_shown(ctx, c) || 2 * ram->recalls[c][NOW] >= WHOLE)
+            continue;
         /* Replays may yet mend a class that only the network gets wrong. */
-        const int recall = ESN_MAX(ram->recalls[c][NOW], ram->recalls[c][WITHOUT_NETWORK]);
-        ram->lesson_findings[c][ESN_NOT_LEARNED] += is_shown(ctx, c) && 2 * recall < WHOLE;
+        find_recalls(ctx, c, ram->recalls[c]);
+        ram->lesson_findings[c][ESN_NOT_LEARNED] += 2 * ram->recalls[c][WITHOUT_NETWORK] < WHOLE;
     }
     /* Fewer replays also have a lower rate. A few classes alone would push the others aside. */
     ctx->counters->pending_replays = ctx->model->rehearsal.replays * taught / classes;
@@ -255,4 +263,7 @@ const esn_matcher esn_lessons = {
     .update_templates = update_templates,
     .end_period = end_period,
     .consolidate = consolidate,
+    .track_newest = esn_track_newest,
+    .restart_tracking = esn_restart_tracking,
+    .update_tracked = esn_update_tracked,
 };

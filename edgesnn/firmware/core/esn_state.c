@@ -10,11 +10,6 @@ static void load_pretrained(const esn_synapses *synapses)
     memcpy(synapses->bias, synapses->pretrained_bias, width * sizeof(int32_t));
 }
 
-static int32_t floored_mean(int64_t sum, int count)
-{
-    return (int32_t)(sum / count - (sum % count < 0));
-}
-
 /* A new class starts as the mean of those before it, so it does not win until it is taught. */
 static void add_output(const esn_synapses *readout, int added)
 {
@@ -23,12 +18,12 @@ static void add_output(const esn_synapses *readout, int added)
         int32_t sum = 0;
         for (int c = 0; c < added; c++)
             sum += row[c];
-        row[added] = (int8_t)floored_mean(sum, added);
+        row[added] = (int8_t)esn_floored_mean(sum, added);
     }
     int64_t biases = 0;
     for (int c = 0; c < added; c++)
         biases += readout->bias[c];
-    readout->bias[added] = floored_mean(biases, added);
+    readout->bias[added] = (int32_t)esn_floored_mean(biases, added);
 }
 
 void esn_load_pretrained_weights(esn_context *ctx)

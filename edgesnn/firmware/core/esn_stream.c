@@ -10,7 +10,7 @@ static bool learns(const esn_context *ctx)
 
 static bool follows_drift(const esn_context *ctx)
 {
-    return learns(ctx) && ctx->model->head->follows_drift;
+    return learns(ctx) && ctx->model->follows_drift;
 }
 
 /* NULL unless the stream learns, and its model has prototypes. */
@@ -53,7 +53,7 @@ static int take_label(esn_context *ctx)
 static void report(esn_context *ctx, const esn_decision *decision, bool votes)
 {
     if (votes)
-        ctx->drift_votes[decision->label]++;
+        esn_drift_vote(ctx, decision);
     if (ctx->options.on_decision)
         ctx->options.on_decision(ctx->options.user, decision);
 }
@@ -105,7 +105,7 @@ void esn_sample(esn_context *ctx, const float *sample, int label, const float *t
     quantize_input(ctx, frame);
     run_frame(ctx, frame_label, tracks && esn_drift_observe(ctx, frame, frame_label));
     if (tracks && stream->clock % ESN_DRIFT_PERIOD == 0)
-        esn_drift_update_offset(ctx);
+        esn_drift_update(ctx, false);
 }
 
 void esn_frame(esn_context *ctx, const int8_t *frame, int label, const float *targets)
@@ -151,7 +151,8 @@ esn_status esn_label_past(esn_context *ctx, int label, uint32_t begins, uint32_t
     esn_label_history(ctx, label, begins, ends);
     if (lessons(ctx))
         lessons(ctx)->update_templates(ctx);
-    esn_drift_restart(ctx);
+    if (follows_drift(ctx))
+        esn_drift_restart(ctx);
     return ESN_OK;
 }
 
@@ -164,5 +165,5 @@ void esn_consolidate(esn_context *ctx)
     if (lessons(ctx))
         lessons(ctx)->consolidate(ctx);
     if (follows_drift(ctx))
-        esn_drift_consolidate(ctx);
+        esn_drift_update(ctx, true);
 }

@@ -1,9 +1,10 @@
 /* Scores an example by its distance from each class's prototypes and from its template.
  *
  * Prototypes come from pretraining. A class's template is the embedding of the mean of the user's
- * stored examples, so it takes effect without any replay. For a class c:
+ * stored examples, so it takes effect without any replay. Its tracked template comes from streams
+ * without labels. For a class c:
  *
- *     d[c]     = min(1.3 min_k |x - prototype[c, k]|^2, |x - template[c]|^2)
+ *     d[c]     = min(1.3 min_k |x - prototype[c, k]|^2, |x - template[c]|^2, |x - tracked[c]|^2)
  *     score[c] = network's score[c] / 2 - 9 ln(d[c] + ESN_USUAL_DISTANCE / 2) + prior[c]
  */
 #include "esn_core.h"
@@ -58,9 +59,10 @@ static int32_t or_template(const esn_context *ctx, int label, esn_version versio
 void esn_find_distances(esn_context *ctx, const int8_t *example, int32_t noise)
 {
     esn_embed(&ctx->model->matching, example, ctx->matching->embedding);
-    for (int c = 0; c < esn_classes(ctx); c++)
-        ctx->matching->distances[c] =
-            c < ctx->model->outputs ? to_prototypes(ctx, c, noise) : ESN_FAR;
+    for (int c = 0; c < esn_classes(ctx); c++) {
+        const int32_t nearest = c < ctx->model->outputs ? to_prototypes(ctx, c, noise) : ESN_FAR;
+        ctx->matching->distances[c] = or_template(ctx, c, ESN_TRACKED, noise, nearest);
+    }
 }
 
 /* Taught classes would win merely by being the user's, so the others get half their mean gain. */
@@ -77,13 +79,16 @@ void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise)
 {
     const esn_matching *matching = &ctx->model->matching;
     const int32_t untaught = untaught_prior(ctx, version);
+    esn_matching_ram *ram = ctx->matching;
+    ram->least_distance = ESN_FAR;
     for (int c = 0; c < esn_classes(ctx); c++) {
-        const int32_t size = ctx->matching->template_sizes[c][version];
-        int32_t prior = size ? 0 : untaught;
+        const int32_t size = ram->template_sizes[c][version];
+        int32_t prior = size || ram->template_sizes[c][ESN_TRACKED] ? 0 : untaught;
         if (matching->share_priors) /* a class that the user has not shown is a rare one */
             prior = matching->share_priors[c] + weighted_log(1 + size, PRIOR_WEIGHT);
-        const int32_t distance = or_template(ctx, c, version, noise, ctx->matching->distances[c]);
-        ctx->matching->similarities[c] = similarity(matching, distance) + prior;
+        const int32_t distance = or_template(ctx, c, version, noise, ram->distances[c]);
+        ram->similarities[c] = similarity(matching, distance) + prior;
+        ram->least_distance = ESN_MIN(ram->least_distance, distance);
     }
 }
 
@@ -103,6 +108,7 @@ void esn_combine(esn_context *ctx, esn_total *network, int64_t frames)
 bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames)
 {
     const esn_model *model = ctx->model;
+    ctx->matching->matched_frames = 0;
     for (int c = 0; c < model->capacity; c++)
         if (ctx->seen[c] > 0 && !ctx->filled[c])
             return false; /* an online rule taught this state, and prototypes would outvote it */
@@ -115,6 +121,7 @@ bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames)
     esn_find_distances(ctx, example, 0);
     esn_find_similarities(ctx, ESN_CURRENT, 0);
     esn_combine(ctx, network, frames);
+    ctx->matching->matched_frames = frames;
     return true;
 }
 
@@ -145,11 +152,11 @@ void esn_embed_mean(esn_context *ctx, int label, bool only_fresh, int8_t *embedd
     const int chosen = esn_count_examples(ctx, label, only_fresh), count = ESN_MAX(chosen, 1);
     const int8_t *examples = esn_example(ctx, label, 0);
     for (int at = 0; at < size; at++) {
-        int32_t sum = count / 2;
+        int32_t sum = count / 2 - count * INT8_MIN; /* positive, so that the division rounds down */
         for (int slot = 0; slot < filled; slot++)
             if (is_chosen(ctx, label, slot, only_fresh))
                 sum += examples[slot * size + at];
-        ctx->matching->example[at] = (int8_t)(sum / count - (sum % count < 0));
+        ctx->matching->example[at] = (int8_t)(sum / count + INT8_MIN);
     }
     esn_embed(&ctx->model->matching, ctx->matching->example, embedding);
 }
@@ -183,9 +190,9 @@ void esn_copy_templates(esn_context *ctx, esn_version source, esn_version target
     }
 }
 
-void esn_forget_earlier_template(esn_context *ctx, int label)
+void esn_forget_template(esn_context *ctx, int label, esn_version version)
 {
     const esn_matching_ram *ram = ctx->matching;
-    memset(esn_template(ctx, label, ESN_EARLIER), 0, (size_t)esn_embedding_bytes(ctx->model));
-    ram->template_sizes[label][ESN_EARLIER] = ram->template_gains[label][ESN_EARLIER] = 0;
+    memset(esn_template(ctx, label, version), 0, (size_t)esn_embedding_bytes(ctx->model));
+    ram->template_sizes[label][version] = ram->template_gains[label][version] = 0;
 }

@@ -38,7 +38,7 @@ static int32_t negative_exp(int32_t x)
     return (16384 - ((part * (10976 - ((part * 2784) >> 8))) >> 8)) >> whole;
 }
 
-static const int32_t *softmax(esn_context *ctx, const int32_t *scores)
+const int32_t *esn_softmax(esn_context *ctx, const int32_t *scores)
 {
     const int count = esn_classes(ctx);
     int32_t *shares = ctx->sums, best = scores[0], total = 0;
@@ -58,7 +58,8 @@ static const int16_t *errors_of(esn_context *ctx, const esn_synapses *synapses,
     const esn_model *model = ctx->model;
     const int count = esn_classes(ctx);
     esn_smooth(scores, synapses->mean_scores, count, age, model->rule.smoothing);
-    const int32_t *f = model->targets ? synapses->mean_scores : softmax(ctx, synapses->mean_scores);
+    const int32_t *f =
+        model->targets ? synapses->mean_scores : esn_softmax(ctx, synapses->mean_scores);
     const int32_t *y = ctx->replay_targets;
     int16_t *errors = (int16_t *)ctx->events;
     for (int c = 0; c < count; c++) {

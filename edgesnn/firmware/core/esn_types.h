@@ -9,7 +9,6 @@ typedef int64_t esn_total(const esn_context *ctx, int output);
 /* A head is what the model is for. It turns scores into decisions. */
 typedef struct {
     uint8_t wire_code;
-    bool follows_drift;
     void (*accumulate_evidence)(esn_context *ctx); /* adds ctx->scores to ctx->evidence */
     /* Decides on the mean scores, which are total(output) / divisor. */
     void (*decide)(esn_context *ctx, esn_total *total, float divisor, esn_decision *decision);
@@ -100,6 +99,9 @@ typedef struct {
     void (*update_templates)(esn_context *ctx);
     void (*end_period)(esn_context *ctx);
     void (*consolidate)(esn_context *ctx); /* once the pending replays are made */
+    void (*track_newest)(esn_context *ctx);
+    void (*restart_tracking)(esn_context *ctx);
+    void (*update_tracked)(esn_context *ctx, bool is_last);
 } esn_matcher;
 
 extern const esn_matcher esn_lessons;
@@ -114,8 +116,8 @@ typedef struct {
     const int32_t *share_priors; /* [capacity], or NULL unless the training data were lopsided */
 } esn_matching;
 
-/* A template now, and as the last finished lesson left it. */
-typedef enum { ESN_CURRENT, ESN_EARLIER, ESN_VERSIONS } esn_version;
+/* A template now, as the last finished lesson left it, and as streams without labels show it. */
+typedef enum { ESN_CURRENT, ESN_EARLIER, ESN_TRACKED, ESN_VERSIONS } esn_version;
 
 /* Each array is by class, unless it says otherwise. */
 typedef struct {
@@ -126,8 +128,12 @@ typedef struct {
     int8_t *lesson_stale;                    /* whether the template is out of date */
     int32_t (*lesson_findings)[ESN_FINDINGS];
     int32_t *lesson_progress; /* [3] */
+    int32_t *drift_sums;      /* [capacity][parts][dimensions]: of an episode's embeddings */
+    int32_t *drift_weights;   /* in those sums. Both are NULL in a model with share_priors */
 
     /* The rest is scratch. */
+    int32_t least_distance; /* of the example, from any class */
+    int64_t matched_frames; /* in each sum of `combined`, or 0 if the newest were not matched */
     int8_t *example, *embedding; /* [rows][width], and [parts][dimensions] */
     int32_t *distances, *similarities;
     int64_t *combined, *probe_sums;
@@ -159,6 +165,7 @@ typedef struct {
     int32_t outputs, capacity; /* without and with the spare classes */
     int32_t targets;           /* real values in a label */
     float rate_hz;
+    bool follows_drift;
     esn_front_end front_end;
     esn_decoding decoding;
     esn_rule rule;

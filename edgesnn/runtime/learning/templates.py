@@ -90,7 +90,8 @@ class Templates:
             if (exists := self.sizes[:classes, each] > 0).any():
                 own = distances(embedded, self.values[:classes, each]) + noise
                 np.minimum(nearest, own, out=nearest, where=exists)
-        similarities = frames * (self._similarity(nearest) + self._priors(classes, version))
+        by_frame = self._similarity(nearest) + self._priors(classes, version)
+        similarities = frames * by_frame.astype(np.int64)  # a recording may be very long
         halves = sums / 2 if sums.dtype.kind == "f" else sums >> 1
         # A few replays do not teach the network an added class, so it has no say against one.
         halves[:, pretrained:] = halves.max(1, keepdims=True)

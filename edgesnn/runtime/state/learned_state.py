@@ -79,6 +79,8 @@ def tensor_limits(model: Model) -> dict[str, int]:
             "lesson.findings": 2**30,
             "lesson.progress": 2**30,
         }
+        if model.matching.log_shares is None:
+            limits["drift.weights"] = 2**24
     return limits
 
 
