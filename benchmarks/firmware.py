@@ -89,22 +89,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a bundle or checkpoint trained on the digits")
     parser.add_argument("data", type=Path, help="digits.npz")
+    parser.add_argument("--board", choices=BOARDS, default="stm32f401", help="to fit the model to")
     arguments = parser.parse_args()
+    target = BOARDS[arguments.board]
     with tempfile.TemporaryDirectory() as work:
         folder = Path(work, "model")
         export(
             arguments.model,
             folder,
             precision="int8",
-            board=BOARDS["stm32f401"],
+            board=target,
             c_folder=folder / "c",
         )
-        bundle, image = read_bundle(folder), build_for_arm(folder / "c")
+        bundle, image = read_bundle(folder), build_for_arm(folder / "c", ram_bytes=target.ram)
         with emulated(image) as port, connect(port, bundle) as board:
             measure(board, read_recordings(arguments.data).recordings)
             stack = measured(board).stack_bytes
         size, plan = footprint(image), fit_report(bundle.model)
-    print(f"\nRAM: {size.ram:,} linked + {stack:,} of stack; the plan has {plan.ram_bytes:,}")
+    print(f"\nFrozen layers: {list(bundle.model.learning.frozen_layers)}")
+    print(f"RAM: {size.ram:,} linked + {stack:,} of stack; the plan has {plan.ram_bytes:,}")
     print(f"Program: {size.program:,} linked; the plan has {plan.program_bytes:,}")
 
 

@@ -25,15 +25,18 @@ class Footprint(NamedTuple):
 
 
 def build_for_arm(
-    folder: Path, processor: tuple[str, ...] = CORTEX_M4, objects: Path | None = None
+    folder: Path,
+    processor: tuple[str, ...] = CORTEX_M4,
+    objects: Path | None = None,
+    ram_bytes: int = 64 * 1024,
 ) -> Path:
-    """An image for QEMU's mps2-an386, linked for 64 KiB of RAM, with `meter.c` around the core.
+    """An image for QEMU's mps2-an386, with `meter.c` around the core.
 
     `objects` is a folder that keeps the compiled library, for other models on this processor.
     """
     wrapped = re.findall(r"^WRAPPED\([^,]+, (\w+)", (HERE / "meter.c").read_text(), re.MULTILINE)
     options = [*processor, "-O2", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-    options += ["-nostartfiles", f"-T{HERE / 'mps2.ld'}"]
+    options += ["-nostartfiles", f"-Wl,--defsym=ram_bytes={ram_bytes},-T,{HERE / 'mps2.ld'}"]
     options += [f"-Wl,--wrap={name}" for name in wrapped]
     port = ("startup.c", "mps2_port.c", "meter.c")
     return _build(ARM_GCC, options, folder, port, "firmware.elf", objects)

@@ -1,8 +1,8 @@
-/* QEMU's mps2-an386, cut down to the 256 KiB of flash and 64 KiB of RAM of an STM32F401CC. */
+/* QEMU's mps2-an386, cut down to the 256 KiB of flash of an STM32F401CC, and the RAM that is given. */
 MEMORY
 {
     FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 64K
+    RAM (rw) : ORIGIN = 0x20000000, LENGTH = ram_bytes
 }
 
 ENTRY(reset)

@@ -142,7 +142,9 @@ def test_any_templates_and_marks_that_fit_give_the_runtimes_bits(core_of, name):
             for each in (*names, "examples", "filled"):
                 tensor = state.tensors[each]
                 values = [0, 1, limits[each]] if each in limits else [-128, 0, 0, 0, 9, 127]
-                if each == "drift.sums":
+                if each == "lesson.findings":  # which must still fit once they have grown
+                    values = [0, limits[each] - 9]
+                elif each == "drift.sums":
                     values = [-(2**31), -999, 0, 5000, 2**31 - 1]
                 elif each == "drift.weights":  # so that episodes go on, end, and are halved
                     values = [0, 300, 20_000, 30_000, 600_000, limits.get(each, 0)]
