@@ -15,9 +15,10 @@ from edgesnn.frontend.stuck import frames_until_stuck, watched_channels
 from edgesnn.link import raw_state
 from edgesnn.model import FeatureConfig, Matching, Model
 from edgesnn.model.fixed_point import VALUE_BITS
+from edgesnn.runtime.engines.arithmetic.integers import GOLDEN
 from edgesnn.runtime.heads import head_for
 from edgesnn.runtime.learning.build import build_replay_buffer, build_replay_settings, build_tess
-from edgesnn.runtime.learning.drift import loudness_of
+from edgesnn.runtime.learning.drift import can_drift, loudness_of
 from edgesnn.runtime.learning.lessons import period_of
 from edgesnn.runtime.learning.rules import RULES
 from edgesnn.runtime.learning.templates import share_priors
@@ -55,6 +56,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
             "learning_rates": ("esn_learning_rate", encoded),
             "weight_shift": record.weight_shift,
             "centre": form.encode_value(part.input_mean),
+            "rows_by_hash": _rows_by_hash(*record.weights.values.shape),
         }
     for name, stored, layer in zip(synapses, model.network.layers, network.layers, strict=False):
         layers[name] = {
@@ -77,6 +79,7 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
         "capacity": outputs.capacity,
         "targets": head.loss.targets,
         "rate_hz": float(model.signal.rate_hz or 0),
+        "follows_drift": can_drift(model),
         "front_end": {
             "signal_mean": model.signal.mean,
             "watched": watched_channels(model).astype(np.uint8),
@@ -124,6 +127,12 @@ def constants(model: Model) -> tuple[Struct, dict[str, Struct], dict[str, Struct
 
 def _fields(holder: object, names: str) -> Struct:
     return {name: getattr(holder, name) for name in names.split()}
+
+
+def _rows_by_hash(fan_in: int, width: int) -> np.ndarray:
+    """A weight's dither is its position times a constant, plus a seed, modulo 2 ** 32."""
+    hashes = np.arange(0, fan_in * width, width, dtype=np.uint32) * np.uint32(GOLDEN)
+    return np.argsort(hashes).astype(np.uint16)
 
 
 def _matching(model: Model, matching: Matching) -> Struct:

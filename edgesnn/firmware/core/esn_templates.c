@@ -1,9 +1,10 @@
 /* Scores an example by its distance from each class's prototypes and from its template.
  *
  * Prototypes come from pretraining. A class's template is the embedding of the mean of the user's
- * stored examples, so it takes effect without any replay. For a class c:
+ * stored examples, so it takes effect without any replay. Its tracked template comes from streams
+ * without labels. For a class c:
  *
- *     d[c]     = min(1.3 min_k |x - prototype[c, k]|^2, |x - template[c]|^2)
+ *     d[c]     = min(1.3 min_k |x - prototype[c, k]|^2, |x - template[c]|^2, |x - tracked[c]|^2)
  *     score[c] = network's score[c] / 2 - 9 ln(d[c] + ESN_USUAL_DISTANCE / 2) + prior[c]
  */
 #include "esn_core.h"
@@ -35,29 +36,33 @@ int32_t esn_to_template(const esn_context *ctx, int label, esn_version version, 
                               esn_template(ctx, label, version), 1, limit);
 }
 
-/* From the nearest of the class's prototypes. One beyond `limit` counts as being there. */
-static int32_t to_prototypes(const esn_context *ctx, int label, int32_t noise, int32_t limit)
+/* From the nearest of the class's prototypes. */
+static int32_t to_prototypes(const esn_context *ctx, int label, int32_t noise)
 {
     const esn_matching *matching = &ctx->model->matching;
     const int count = matching->prototypes_per_class;
     const int8_t *first = matching->prototypes + label * count * esn_embedding_bytes(ctx->model);
     const int8_t *embedding = ctx->matching->embedding;
-    const int32_t least = esn_least_distance(matching, embedding, first, count, limit);
+    const int32_t least = esn_least_distance(matching, embedding, first, count, ESN_FAR);
     return (least + noise) * PROTOTYPE_FACTOR >> 4;
 }
 
-static int32_t to_class(const esn_context *ctx, int label, esn_version version, int32_t noise)
+/* The lesser of `nearest` and the distance from a template, if the class has that one. */
+static int32_t or_template(const esn_context *ctx, int label, esn_version version, int32_t noise,
+                           int32_t nearest)
 {
-    const bool has_prototypes = label < ctx->model->outputs;
     if (!ctx->matching->template_sizes[label][version])
-        return has_prototypes ? to_prototypes(ctx, label, noise, ESN_FAR) : ESN_FAR;
-    const int32_t own = esn_to_template(ctx, label, version, ESN_FAR) + noise;
-    if (!has_prototypes)
-        return own;
-    /* A prototype that is this far cannot beat the template. */
-    const int32_t limit = (own * 16 + PROTOTYPE_FACTOR - 1) / PROTOTYPE_FACTOR - noise;
-    const int32_t other = to_prototypes(ctx, label, noise, limit);
-    return ESN_MIN(own, other);
+        return nearest;
+    return esn_to_template(ctx, label, version, nearest - noise) + noise;
+}
+
+void esn_find_distances(esn_context *ctx, const int8_t *example, int32_t noise)
+{
+    esn_embed(&ctx->model->matching, example, ctx->matching->embedding);
+    for (int c = 0; c < esn_classes(ctx); c++) {
+        const int32_t nearest = c < ctx->model->outputs ? to_prototypes(ctx, c, noise) : ESN_FAR;
+        ctx->matching->distances[c] = or_template(ctx, c, ESN_TRACKED, noise, nearest);
+    }
 }
 
 /* Taught classes would win merely by being the user's, so the others get half their mean gain. */
@@ -74,13 +79,16 @@ void esn_find_similarities(esn_context *ctx, esn_version version, int32_t noise)
 {
     const esn_matching *matching = &ctx->model->matching;
     const int32_t untaught = untaught_prior(ctx, version);
+    esn_matching_ram *ram = ctx->matching;
+    ram->least_distance = ESN_FAR;
     for (int c = 0; c < esn_classes(ctx); c++) {
-        const int32_t size = ctx->matching->template_sizes[c][version];
-        int32_t prior = size ? 0 : untaught;
+        const int32_t size = ram->template_sizes[c][version];
+        int32_t prior = size || ram->template_sizes[c][ESN_TRACKED] ? 0 : untaught;
         if (matching->share_priors) /* a class that the user has not shown is a rare one */
             prior = matching->share_priors[c] + weighted_log(1 + size, PRIOR_WEIGHT);
-        ctx->matching->similarities[c] =
-            similarity(matching, to_class(ctx, c, version, noise)) + prior;
+        const int32_t distance = or_template(ctx, c, version, noise, ram->distances[c]);
+        ram->similarities[c] = similarity(matching, distance) + prior;
+        ram->least_distance = ESN_MIN(ram->least_distance, distance);
     }
 }
 
@@ -100,6 +108,7 @@ void esn_combine(esn_context *ctx, esn_total *network, int64_t frames)
 bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames)
 {
     const esn_model *model = ctx->model;
+    ctx->matching->matched_frames = 0;
     for (int c = 0; c < model->capacity; c++)
         if (ctx->seen[c] > 0 && !ctx->filled[c])
             return false; /* an online rule taught this state, and prototypes would outvote it */
@@ -109,9 +118,10 @@ bool esn_match_newest(esn_context *ctx, esn_total *network, int64_t frames)
         esn_cut_example(ctx, ctx->stream.clock - length, length, ctx->matching->example);
         example = ctx->matching->example;
     }
-    esn_embed(&model->matching, example, ctx->matching->embedding);
+    esn_find_distances(ctx, example, 0);
     esn_find_similarities(ctx, ESN_CURRENT, 0);
     esn_combine(ctx, network, frames);
+    ctx->matching->matched_frames = frames;
     return true;
 }
 
@@ -142,11 +152,11 @@ void esn_embed_mean(esn_context *ctx, int label, bool only_fresh, int8_t *embedd
     const int chosen = esn_count_examples(ctx, label, only_fresh), count = ESN_MAX(chosen, 1);
     const int8_t *examples = esn_example(ctx, label, 0);
     for (int at = 0; at < size; at++) {
-        int32_t sum = count / 2;
+        int32_t sum = count / 2 - count * INT8_MIN; /* positive, so that the division rounds down */
         for (int slot = 0; slot < filled; slot++)
             if (is_chosen(ctx, label, slot, only_fresh))
                 sum += examples[slot * size + at];
-        ctx->matching->example[at] = (int8_t)(sum / count - (sum % count < 0));
+        ctx->matching->example[at] = (int8_t)(sum / count + INT8_MIN);
     }
     esn_embed(&ctx->model->matching, ctx->matching->example, embedding);
 }
@@ -161,7 +171,7 @@ void esn_update_template(esn_context *ctx, int label)
     for (int probe = 0; probe < probes; probe++) {
         const int8_t *example = esn_example(ctx, label, probe * filled / probes);
         esn_embed(matching, example, ctx->matching->embedding);
-        const int32_t before = to_prototypes(ctx, label, 0, ESN_FAR);
+        const int32_t before = to_prototypes(ctx, label, 0);
         const int32_t after = esn_to_template(ctx, label, ESN_CURRENT, before);
         gain += similarity(matching, after) - similarity(matching, before);
     }
@@ -180,9 +190,9 @@ void esn_copy_templates(esn_context *ctx, esn_version source, esn_version target
     }
 }
 
-void esn_forget_earlier_template(esn_context *ctx, int label)
+void esn_forget_template(esn_context *ctx, int label, esn_version version)
 {
     const esn_matching_ram *ram = ctx->matching;
-    memset(esn_template(ctx, label, ESN_EARLIER), 0, (size_t)esn_embedding_bytes(ctx->model));
-    ram->template_sizes[label][ESN_EARLIER] = ram->template_gains[label][ESN_EARLIER] = 0;
+    memset(esn_template(ctx, label, version), 0, (size_t)esn_embedding_bytes(ctx->model));
+    ram->template_sizes[label][version] = ram->template_gains[label][version] = 0;
 }
