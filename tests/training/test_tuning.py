@@ -63,9 +63,16 @@ def test_rates_that_do_harm_are_lowered(monkeypatch, safe, words):
     assert words in notes and "every rate" not in notes
 
 
-def test_harm_that_no_rate_mends_is_reported(monkeypatch):
-    model, notes = trained_with(monkeypatch, lambda _, factor: 0.75 if factor is None else 0.5)
-    assert rates(model).all() and "every rate" in notes
+@pytest.mark.parametrize("alone", [0.25, 0.625])
+def test_prototypes_that_do_harm_stay_only_if_the_network_alone_is_worse(monkeypatch, alone):
+    def accuracy(matches, factor):
+        if matches:
+            return 0.75 if factor is None else 0.5
+        return 0.25 if factor == 1 else alone
+
+    model, notes = trained_with(monkeypatch, accuracy)
+    assert bool(model.matching) == ("every rate" in notes) == (alone < 0.5)
+    assert rates(model).all()
 
 
 def levels(means, seed, length):

@@ -36,10 +36,8 @@ def discriminant_accuracy(model: Model, training: list[Recording], trial: Trial)
     old, new = _moments(model, training), _moments(model, trial.calibration)
     shown = new.counts[:, None] > 0
     means = np.where(shown, _OLD_SHARE * old.means + (1 - _OLD_SHARE) * new.means, old.means)
-    # The user's covariance counts for up to a half, as far as there is data to estimate it.
-    features, own = means.shape[1], new.counts.sum() - shown.sum()
-    within = old.within + (new.within - old.within) * own / (2 * own + features)
-    shrinkage = np.clip(features / old.counts.sum(), _SHRINKAGE, 1)
+    within = (old.within + new.within) / 2
+    shrinkage = np.clip(len(within) / old.counts.sum(), _SHRINKAGE, 1)
     weights = np.linalg.solve(within + np.diag(shrinkage * np.diag(within) + _RIDGE), means.T)
     bias = -(means.T * weights).sum(0) / 2
     if not model.continuous:  # some classes may be rare

@@ -65,7 +65,7 @@ class Validation:
     readout_only: float
     adapted: float
     discriminant: float | None = None  # a calibrated linear discriminant's accuracy, from `check`
-    dropped_prototypes: bool = False  # because the network alone did clearly better
+    dropped_prototypes: bool = False  # because the network alone did better
     lowered_rates: float | None = None  # their factor, if calibration did harm at the usual ones
     harmful: bool = False  # whether calibration does harm even so
 
@@ -87,6 +87,18 @@ class Search:
 
         `progress` wraps the loop.
         """
+        tuned = self._tune_rates(progress, thorough)
+        if tuned[1].harmful and self._matches:  # no rate stops the prototypes from learning
+            self._matches = False
+            plain = self._tune_rates(progress, thorough)
+            if plain[1].adapted >= tuned[1].adapted:
+                return plain
+            self._matches = True
+        return tuned
+
+    def _tune_rates(
+        self, progress: Callable[..., Iterable], thorough: bool
+    ) -> tuple[Tuning, Validation]:
         table, factors = _MATCHING_FACTORS if self._matches else _FACTORS, dict[str, float]()
         for setting, factor in progress([(name, x) for name in table for x in table[name]]):
             best = factors.setdefault(setting, factor)
