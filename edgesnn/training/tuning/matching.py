@@ -21,12 +21,12 @@ from edgesnn.runtime.engines.arithmetic import quantize
 from edgesnn.training.data.dataset import Dataset
 from edgesnn.training.data.front_end import covariance, discriminant_axes, residuals
 from edgesnn.training.tuning.anchors import choose_anchors
-from edgesnn.training.tuning.replay import fit_replay_buffer
+from edgesnn.training.tuning.replay import slots_within
 
 _ANCHOR_BYTES, _MOST_VALUES = 64 * 1024, 1 << 24  # the values are those that fit a projection
 _RIDGE, _ROUNDING_VARIANCE = 1e-3, 0.1
 _LOPSIDED = 3  # times the recordings of the smallest class
-_MAX_SLOTS = 32
+_EXAMPLES_BYTES = 48 * 1024  # a template is the mean of these; a board's plan keeps fewer
 # Class means learn at once, so the network needs only a few replays, at higher rates.
 _REPLAYS, _LONG_REPLAYS, _SHORT_STEPS, _MOST_STEPS = 300, 200, 8, 3000
 _RATE_FACTOR, _READOUT_ONLY_FACTOR = 4.0, 1.3
@@ -56,17 +56,18 @@ def with_matching(model: Model, dataset: Dataset, seed: int = 0) -> Model:
     replays = _REPLAYS if rehearsal.steps <= _SHORT_STEPS else _LONG_REPLAYS
     replays = max(1, min(replays, _MOST_STEPS // rehearsal.steps))
     rates = tuple(_RATE_FACTOR * rate for rate in learning.step_sizes["rehearsal"])
-    model = replace(
+    slots = slots_within(_EXAMPLES_BYTES, model.outputs.capacity * example_bytes)
+    anchored = replace(rehearsal, anchors=anchors, anchor_targets=targets)
+    return replace(
         model,
         matching=replace(matching, prototypes=prototypes),
-        rehearsal=replace(rehearsal, anchors=anchors, anchor_targets=targets, replays=replays),
+        rehearsal=replace(anchored, slots=slots, replays=replays),
         learning=replace(
             learning,
             step_sizes=learning.step_sizes | {"rehearsal": rates},
             readout_only_step=_READOUT_ONLY_FACTOR * learning.readout_only_step,
         ),
     )
-    return fit_replay_buffer(model, _MAX_SLOTS)
 
 
 def _shape_for(model: Model, dataset: Dataset) -> _Shape | None:

@@ -76,10 +76,14 @@ def _history_frames(dataset: Dataset, longest_example: int) -> int:
     return max(int(frames), longest_example) + BLOCK
 
 
-def fit_replay_buffer(model: Model, most_slots: int = _MAX_SLOTS) -> Model:
+def fit_replay_buffer(model: Model) -> Model:
     """Gives the replay buffer the RAM that the rest of the model leaves."""
     memory = plan(model, "int8")
     examples = sum(each.nbytes for each in memory.buffers if each.name.startswith("example"))
     free = max(_RAM_TARGET - memory.nbytes + examples, _MIN_BUFFER_BYTES)
-    slots = np.clip(free * model.rehearsal.slots // examples, _MIN_SLOTS, most_slots)
-    return replace(model, rehearsal=replace(model.rehearsal, slots=int(slots)))
+    slots = slots_within(free * model.rehearsal.slots, examples)
+    return replace(model, rehearsal=replace(model.rehearsal, slots=slots))
+
+
+def slots_within(nbytes: int, bytes_a_slot: int) -> int:
+    return int(np.clip(nbytes // bytes_a_slot, _MIN_SLOTS, _MAX_SLOTS))
