@@ -24,6 +24,8 @@ _FACTORS = {
 _MATCHING_FACTORS = _FACTORS | {"rehearsal": (1.0, 0.5), "readout": (1.0, 3.0)}
 _LOWER_FACTORS = (0.3, 0.1, 0.03, 0.0)
 _MIN_GAIN, _MAX_HARM = 0.005, 0.01
+# Larger, since the check on a lesson and most learning without labels go with the prototypes.
+_MIN_GAIN_WITHOUT_PROTOTYPES = 0.03
 
 
 class Probe(NamedTuple):
@@ -77,7 +79,9 @@ class Search:
         self._probes, self._outcomes = probes, cache(partial(_run_trials, probes))
         self._can_match = any(probe.matched.matching for probe in probes)
         self._matches = self._can_match and not _clearly_better(
-            self._outcomes(False, "rehearsal", 1.0), self._outcomes(True, "rehearsal", 1.0)
+            self._outcomes(False, "rehearsal", 1.0),
+            self._outcomes(True, "rehearsal", 1.0),
+            _MIN_GAIN_WITHOUT_PROTOTYPES,
         )
 
     def tune(
@@ -159,7 +163,7 @@ def _mean_quality(outcomes: list[Outcome]) -> np.ndarray:
     return np.array([outcome.quality.mean() for outcome in outcomes])
 
 
-def _clearly_better(tried: list[Outcome], best: list[Outcome]) -> bool:
+def _clearly_better(tried: list[Outcome], best: list[Outcome], least: float = _MIN_GAIN) -> bool:
     """A few subjects are a small sample, so a gain must exceed its own standard error."""
     gains = _mean_quality(tried) - _mean_quality(best)
-    return bool(gains.mean() > _MIN_GAIN + gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > least + gains.std() / np.sqrt(len(gains)))
