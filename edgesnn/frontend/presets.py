@@ -11,7 +11,7 @@ SENSORS = ("audio", "emg", "motion", "vibration", "image", "events", "generic")
 FRAMES_PER_LATENCY = 12
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 4, 1024  # samples; the longest bounds RAM and work
 _MOST_PAIRED_CHANNELS = 16  # pairs grow with the square
-_SOUND_WINDOW_S, _WORD_WINDOW_S = 0.064, 0.032  # with a latency, and without
+_SPEECH_WINDOW_S = 0.064
 
 
 def feature_config_for(signal: Signal, span: int, *, continuous: bool) -> FeatureConfig | None:
@@ -20,7 +20,7 @@ def feature_config_for(signal: Signal, span: int, *, continuous: bool) -> Featur
         return None
     variance = np.where(signal.spread > 0, np.square(signal.spread), 1).astype(np.float32)
     if signal.sensor == "audio":
-        return _audio(signal, span, variance, continuous)
+        return _audio(signal, span, variance)
 
     # Half of a latency fills the window, and the other half gathers evidence. A gesture's
     # windows are shorter, so that the network sees the order of its parts.
@@ -41,17 +41,15 @@ def feature_config_for(signal: Signal, span: int, *, continuous: bool) -> Featur
     raise EdgeSNNError(f"--sensor must be one of {', '.join(SENSORS)}, not {signal.sensor!r}.")
 
 
-def _audio(signal: Signal, span: int, variance: np.ndarray, continuous: bool) -> FeatureConfig:
+def _audio(signal: Signal, span: int, variance: np.ndarray) -> FeatureConfig:
     if signal.rate_hz is None:
         raise EdgeSNNError("Audio needs its sample rate. Give it with --rate.")
-    seconds = _SOUND_WINDOW_S if continuous else _WORD_WINDOW_S
-    wanted = np.clip(min(seconds * signal.rate_hz, span / 4), 16, 4 * _LONGEST_WINDOW)
+    wanted = np.clip(min(_SPEECH_WINDOW_S * signal.rate_hz, span / 4), 16, 4 * _LONGEST_WINDOW)
     window = 2 ** round(np.log2(wanted))
     mel = np.log1p(np.fft.rfftfreq(window, 1 / signal.rate_hz) / 700)
     corners, width = np.linspace(mel[1], mel[-1], min(24, window // 8) + 2, retstep=True)
     bands = np.clip(1 - np.abs(mel[:, None] - corners[1:-1]) / width, 0, None).astype(np.float32)
-    hop = window // 2 if continuous else window
-    return FeatureConfig(hop, _hann(window), bands, variance * 2e-5, context=3)
+    return FeatureConfig(window // 2, _hann(window), bands, variance * 2e-5, context=3)
 
 
 def _hann(window: int) -> np.ndarray:

@@ -11,7 +11,6 @@ from edgesnn.errors import EdgeSNNError, check_choice
 from edgesnn.frontend import SENSORS, feature_config_for, is_labelled, to_frames
 from edgesnn.frontend.framer import LARGEST_SAMPLE
 from edgesnn.model import FrontEnd, Outputs, Signal
-from edgesnn.model.matching import MAX_PARTS
 from edgesnn.streams import Recording, Recordings
 from edgesnn.training.data.dataset import Dataset, Timing, labelled_features, starts_of
 from edgesnn.training.data.front_end import (
@@ -19,7 +18,6 @@ from edgesnn.training.data.front_end import (
     choose_encoder,
     fit_front_end,
     fit_spatial_front_end,
-    parts_of,
     residuals,
 )
 from edgesnn.training.data.wearing import can_be_worn, with_copies
@@ -27,7 +25,6 @@ from edgesnn.training.losses import Loss, loss_for
 
 _USUAL_LATENCY_S = {"emg": 0.3, "motion": 2.0, "events": 0.3}  # and 1 for the others
 _LATENCY_WITHOUT_RATE, _SHORTEST_LATENCY = 64, 4  # samples
-_FRAMES_PER_PART = 4  # of one person's class, at least, to show how the part varies
 
 
 def prepare(
@@ -78,9 +75,6 @@ def prepare(
     elif front_end:
         within_spread = residuals(to_frames(front_end, features[usable]), pairs).std(0)
     else:
-        if config and not timing.continuous:  # how a word or gesture changes in time is no noise
-            parts = len(pairs) // (_FRAMES_PER_PART * len(np.unique(pairs)))
-            pairs = pairs * MAX_PARTS + parts_of(starts[usable], min(max(parts, 1), MAX_PARTS))
         front_end, within_spread = fit_front_end(config, features[usable], pairs)
         front_end = replace(front_end, encoder=spike_encoder)
     columns = (to_frames(front_end, features), labels, starts, subjects)
