@@ -30,7 +30,9 @@ ESN_INLINE int32_t uncentre(const esn_synapses *synapses, int r, int products)
     int16_t *pre = synapses->pre + r;
     int64_t overlap = 0;
     int32_t largest = 0;
+#if ESN_HAS_DSP
 #pragma GCC unroll 4
+#endif
     for (; centre != end; pre += products) {
         overlap += (int64_t)*centre++ * *pre;
         largest = ESN_MAX(largest, esn_abs(*pre));
@@ -84,7 +86,9 @@ ESN_INLINE uint32_t scale_column(int16_t *post, const int32_t *largest, int32_t 
     const int32_t limit = ESN_MIN(ESN_VALUE_LIMIT, (1 << 18) / products); /* sums stay below 2^30 */
     const bool fits_32_bits = esn_abs(rate) < 1 << 15;
     uint32_t bound = 0;
+#if ESN_HAS_DSP /* on a smaller processor, this would take kilobytes */
 #pragma GCC unroll 8
+#endif
     for (int r = 0; r < products; r++) {
         if (!post[r])
             continue;

@@ -29,7 +29,7 @@ typedef struct {
     const int32_t *pretrained_bias;
     const int16_t *centre;                   /* [fan_in], subtracted from the input in an update */
     const esn_learning_rate *learning_rates; /* by esn_learn */
-    const uint16_t *rows_by_hash;            /* [fan_in], in the order of their dithers in a column */
+    const uint16_t *rows_by_hash;            /* [fan_in], in the order of their dithers */
     int8_t *weights;      /* [fan_in][width]; NULL if they never learn, and stay in flash */
     int32_t *bias;        /* [width] */
     int16_t *pre;         /* [fan_in + 1][products]; the last input is the bias's constant one */
