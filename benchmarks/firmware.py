@@ -101,12 +101,13 @@ def main() -> None:
             board=target,
             c_folder=folder / "c",
         )
-        bundle, image = read_bundle(folder), build_for_arm(folder / "c", ram_bytes=target.ram)
+        bundle, image = read_bundle(folder), build_for_arm(folder / "c", board=target)
         with emulated(image) as port, connect(port, bundle) as board:
             measure(board, read_recordings(arguments.data).recordings)
             stack = measured(board).stack_bytes
         size, plan = footprint(image), fit_report(bundle.model)
-    print(f"\nFrozen layers: {list(bundle.model.learning.frozen_layers)}")
+    frozen, slots = bundle.model.learning.frozen_layers, bundle.model.rehearsal.slots
+    print(f"\nFrozen layers: {list(frozen)}; examples a class: {slots}")
     print(f"RAM: {size.ram:,} linked + {stack:,} of stack; the plan has {plan.ram_bytes:,}")
     print(f"Program: {size.program:,} linked; the plan has {plan.program_bytes:,}")
 

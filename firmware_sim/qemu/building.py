@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from edgesnn.budget.boards import BOARDS, Board
 from edgesnn.errors import EdgeSNNError
 
 HERE = Path(__file__).parent
@@ -28,15 +29,16 @@ def build_for_arm(
     folder: Path,
     processor: tuple[str, ...] = CORTEX_M4,
     objects: Path | None = None,
-    ram_bytes: int = 64 * 1024,
+    board: Board = BOARDS["stm32f401"],
 ) -> Path:
-    """An image for QEMU's mps2-an386, with `meter.c` around the core.
+    """An image for QEMU's mps2-an386, in the board's memory, with `meter.c` around the core.
 
     `objects` is a folder that keeps the compiled library, for other models on this processor.
     """
     wrapped = re.findall(r"^WRAPPED\([^,]+, (\w+)", (HERE / "meter.c").read_text(), re.MULTILINE)
     options = [*processor, "-O2", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-    options += ["-nostartfiles", f"-Wl,--defsym=ram_bytes={ram_bytes},-T,{HERE / 'mps2.ld'}"]
+    sizes = f"--defsym=ram_bytes={board.ram},--defsym=flash_bytes={sum(board.sectors)}"
+    options += ["-nostartfiles", f"-Wl,{sizes},-T,{HERE / 'mps2.ld'}"]
     options += [f"-Wl,--wrap={name}" for name in wrapped]
     port = ("startup.c", "mps2_port.c", "meter.c")
     return _build(ARM_GCC, options, folder, port, "firmware.elf", objects)

@@ -1,7 +1,7 @@
-/* QEMU's mps2-an386, cut down to the 256 KiB of flash of an STM32F401CC, and the RAM that is given. */
+/* QEMU's mps2-an386, cut down to a board's flash and RAM, which building.py gives. */
 MEMORY
 {
-    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
+    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = flash_bytes
     RAM (rw) : ORIGIN = 0x20000000, LENGTH = ram_bytes
 }
 

@@ -41,7 +41,7 @@ def test_adapt_says_which_layers_the_plan_freezes(tmp_path, monkeypatch):
 
 
 def test_the_words_say_what_was_given_up_and_what_is_not_counted():
-    said = edgesnn("inspect", WATCH, "--precision=int8", "--budget=48KiB", "--save-every=60").stdout
+    said = edgesnn("inspect", WATCH, "--precision=int8", "--budget=56KiB", "--save-every=60").stdout
     for words in ("rehearsal keeps", "serial buffers", "stack", "13.9 days", "Python interpreter"):
         assert words in said
 
