@@ -14,7 +14,7 @@ Sizes = dict[str, tuple[int, int]]  # by role: bytes for inference alone, and wi
 _REQUEST, _REPLY, _OVERHEAD = 1024, 512, 8
 _SAMPLES_HEAD = 5  # the sample type, and a run's count and label
 # Of the C library on a Cortex-M, with a margin. The firmware's tests compare them with its images.
-_STACK, _CODE = 768, 34 * 1024
+_STACK, _CODE = 768, 35 * 1024
 _CONTEXT, _LAYER = 384, 100  # the records of the core, storage and the link; and one for each layer
 _MATCHING_CODE, _MATCHING_RECORD = 8 * 1024, 96  # which only a model with prototypes has
 _NOISE = 2 * 2048  # the table of the noise that is added to replays

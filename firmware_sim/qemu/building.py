@@ -37,7 +37,7 @@ def build_for_arm(
     """
     wrapped = re.findall(r"^WRAPPED\([^,]+, (\w+)", (HERE / "meter.c").read_text(), re.MULTILINE)
     options = [*processor, "-O2", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-    sizes = f"--defsym=ram_bytes={board.ram},--defsym=flash_bytes={sum(board.sectors)}"
+    sizes = f"--defsym=ram_bytes={board.ram},--defsym=flash_bytes={board.flash}"
     options += ["-nostartfiles", f"-Wl,{sizes},-T,{HERE / 'mps2.ld'}"]
     options += [f"-Wl,--wrap={name}" for name in wrapped]
     port = ("startup.c", "mps2_port.c", "meter.c")
