@@ -1,5 +1,6 @@
 """Scores from prototypes and templates, against plain statements of the same sums."""
 
+import copy
 import itertools
 from dataclasses import replace
 
@@ -168,6 +169,17 @@ def test_a_late_label_takes_examples_out_of_the_other_classs_template():
     assert runtime.arena["template_sizes"][:3, 0].tolist() == [10, 0, 0]
     runtime.label_past("walk", 0.2)
     assert runtime.arena["template_sizes"][:3, 0].tolist() == [0, 10, 0]
+
+
+def test_a_deep_copy_learns_a_lesson_and_a_new_class_as_the_original_does():
+    original = Runtime(matching_model(), engine="numpy")
+    teach(original, 1.0, (0,))
+    twin = copy.deepcopy(original)
+    for runtime in (original, twin):
+        teach(runtime, 1.0, (1, 2, runtime.add_class("jump")))
+        runtime.consolidate()
+    assert twin.state().counters["replayed"] > 0
+    assert twin.state().to_bytes() == original.state().to_bytes()
 
 
 def test_what_an_online_rule_taught_is_not_outvoted_by_prototypes():

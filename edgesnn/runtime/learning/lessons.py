@@ -54,7 +54,7 @@ class Lessons:
         self._arena, self._templates, self._learner = arena, templates, learner
         self._fresh, self._stale = arena["lesson.fresh"], arena["lesson.stale"]
         self._progress, self._findings = arena["lesson.progress"], arena["lesson.findings"]
-        self._counters, self._filled = arena["counters"][0], arena["filled"]
+        self._filled = arena["filled"]
         self.period = period_of(arena.model.decoding.typical_frames)
 
     @property
@@ -176,6 +176,11 @@ class Lessons:
         self._fresh[label] = fresh & (np.arange(self._fresh.shape[1]) < len(kept))
         self._filled[label] = self._arena["seen"][label] = len(kept)
         self._arena["recent_examples"].fill(0)  # their slots have moved
+
+    @property
+    def _counters(self) -> ndarray:
+        """Looked up each time: a kept record would not follow the arena into a deep copy."""
+        return self._arena["counters"][0]
 
     @property
     def _classes(self) -> int:
