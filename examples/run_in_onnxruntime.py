@@ -1,6 +1,7 @@
 """Run a bundle's ONNX graph in onnxruntime, block by block, carrying its state.
 
-Run `edgesnn demo` first. The graph starts at frames, so edgesnn's front end makes those.
+Run `edgesnn demo` first. The graph starts at frames, so edgesnn's front end makes those. It is the
+network alone, without the prototypes that edgesnn's own decisions also use.
 """
 
 import numpy as np

@@ -107,6 +107,7 @@ def export(
     out, board, c_folder = out or Path("model"), fitting.board_for(budget, board_name), None
     if form == "c":
         c_folder, precision = out / "c", precision or "int8"
+    tracked = _tracked_classes(state) if state else []  # now, as the export may set it aside
     exported = export(model, out, state=state, precision=precision, board=board, c_folder=c_folder)
     summary = {
         "imported": imported,
@@ -116,9 +117,18 @@ def export(
         **describe_memory(exported.fitted, save_every),
         "firing": exported.firing,
         "agreement": exported.agreement,
+        "tracked_left_out": tracked,
         "set_aside": str(exported.set_aside) if exported.set_aside else None,
     }
     text.show(summary, words.exported, as_json)
+
+
+def _tracked_classes(path: Path) -> list[str]:
+    from edgesnn.runtime.learning.templates import tracked_classes
+    from edgesnn.runtime.state.learned_state import read_state
+
+    state = read_state(path)
+    return tracked_classes(state.tensors, state.names)
 
 
 def _is_nir(source: Path) -> bool:
@@ -183,5 +193,6 @@ def _write_graph(
         "widths": written.model.network.widths,
         "dt": written.dt,
         "takes_samples": written.takes_samples,
+        "prototypes_left_out": bool(written.model.matching),
         "agreement": written.agreement,
     }

@@ -16,6 +16,7 @@ from edgesnn.jobs.interrupts import Interrupts
 from edgesnn.jobs.playback import Playback, Sink, Watcher
 from edgesnn.runtime import Runtime
 from edgesnn.runtime.learning.drift import can_drift
+from edgesnn.runtime.learning.rules import RULES
 from edgesnn.storage import locked
 from edgesnn.streams import Stream
 
@@ -57,16 +58,18 @@ def adapt(
         check()
         saver.save()
         changed = changes.summary()
+    rates = RULES[runtime.rule].learning_rates(runtime.model, runtime.learn)
     labelled = zip(runtime.names, playback.labelled_samples.tolist(), strict=False)
     return {
         **playback.summary(),
         "labelled_samples": dict(labelled),
-        **playback.learned_from(is_refused=changed["refused"]),
+        **playback.learned_from(refused=changed.pop("refused")),
         "late_labels": playback.late_labels,
         "learn": runtime.learn,
         "layers": len(runtime.model.network.layers),
         "frozen_layers": runtime.model.learning.frozen_layers,
         "rule": runtime.rule,
+        "learns_weights": any(rates.values()),
         "waiting_for": _waiting_for(runtime),
         **changed,
         "can_drift": can_drift(runtime.model),

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgesnn.jobs.decider import Decider, read_buffer
 from edgesnn.runtime.learning.lessons import named_findings
-from edgesnn.runtime.learning.templates import CURRENT, TRACKED
+from edgesnn.runtime.learning.templates import CURRENT, TRACKED, are_used
 
 
 class Changes:
@@ -25,11 +25,20 @@ class Changes:
     def summary(self) -> dict[str, Any]:
         names, after = self._runtime.names, self._read()
         drift = float(np.sqrt(np.mean(np.square(after[0] - self._before[0]))))
-        findings, tracked, is_refused = named_findings((), names), [], False
+        findings, tracked, refused = named_findings((), names), [], []
+        uses_prototypes = None
         if self._runtime.model.matching:
             moved = (after[1] != self._before[1]).any((2, 3))  # [classes, versions]
-            is_tracked = moved[:, TRACKED] & after[1][:, TRACKED].any((1, 2))
-            tracked = [names[index] for index in np.flatnonzero(is_tracked)]
+            is_new = moved & after[1].any((2, 3))  # and not merely forgotten
+            tracked = [names[index] for index in np.flatnonzero(is_new[:, TRACKED])]
             findings = named_findings(after[2] - self._before[2], names)
-            is_refused = bool(findings["refused"]) and not moved[:, CURRENT].any()
-        return {"drift": drift, "tracked": tracked, "findings": findings, "refused": is_refused}
+            if findings["refused"]:
+                refused = [name for at, name in enumerate(names) if not is_new[at, CURRENT]]
+            uses_prototypes = are_used(*(read_buffer(self._runtime, x) for x in ("filled", "seen")))
+        return {
+            "drift": drift,
+            "tracked": tracked,
+            "findings": findings,
+            "refused": refused,  # the classes of which a run with a refusal has kept nothing
+            "uses_prototypes": uses_prototypes,
+        }

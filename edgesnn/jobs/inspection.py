@@ -10,6 +10,7 @@ from edgesnn.budget.firmware import Sizes
 from edgesnn.budget.learning import learning_costs
 from edgesnn.model import Layer, Model, Readout
 from edgesnn.runtime import Runtime
+from edgesnn.runtime.learning.templates import are_used, tracked_classes
 
 
 def describe(
@@ -50,6 +51,7 @@ def describe(
         "step_weights": model.decoding.step_weights,
         "look_back": model.look_back,
         "examples_per_class": model.rehearsal.slots,
+        "prototypes_per_class": model.matching and model.matching.prototypes.shape[1],
         **describe_memory(fitted, save_every_s),
         "arena_bytes_at_int8": plan(model, "int8").nbytes,
         "learning_costs": _learning_costs(model, steps or model.rehearsal.steps),
@@ -112,9 +114,11 @@ def _learning_costs(model: Model, steps: int) -> dict[str, Any]:
 def _state(runtime: Runtime) -> dict[str, Any] | None:
     if runtime.state_path is None or not runtime.state_path.exists():
         return None
-    groups = runtime.head.loss.group_names(runtime.names)
+    groups, filled = runtime.head.loss.group_names(runtime.names), runtime.arena["filled"]
     return {
         "path": str(runtime.state_path),
-        "examples": dict(zip(groups, runtime.arena["filled"].tolist(), strict=False)),
+        "examples": dict(zip(groups, filled.tolist(), strict=False)),
+        "tracked": tracked_classes(runtime.arena.views, runtime.names),
+        "uses_prototypes": runtime.model.matching and are_used(filled, runtime.arena["seen"]),
         "replays": runtime.state().counters["replayed"],
     }

@@ -151,17 +151,20 @@ class Playback:
         names = self.runtime.model.signal.channel_names
         return [names[index] if names else str(index) for index in sorted(channels)]
 
-    def learned_from(self, *, is_refused: bool) -> dict[str, dict[str, int]]:
+    def learned_from(self, *, refused: Sequence[str]) -> dict[str, dict[str, int]]:
         """By output, the labelled samples that taught, and those that did not for each reason."""
         runtime = self.runtime
         in_gaps = self._in_gaps.lost if self._in_gaps else np.zeros_like(self.labelled_samples)
-        usable = learned = (self.labelled_samples - in_gaps) * (not is_refused)
+        is_refused = np.isin(np.arange(len(in_gaps)), list(map(runtime.names.index, refused)))
+        valid = self.labelled_samples - in_gaps
+        usable = learned = valid * ~is_refused
         if runtime.rule == "rehearsal":  # which learns from examples alone
             learned = usable * (read_buffer(runtime, "filled") > 0)
         counts = {
             "learned_samples": learned,
             "samples_lost_to_gaps": in_gaps,
             "samples_without_example": usable - learned,
+            "samples_refused": valid - usable,
         }
         return {
             key: dict(zip(runtime.names, each.tolist(), strict=False))

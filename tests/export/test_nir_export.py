@@ -5,7 +5,7 @@ from dataclasses import replace
 import nir
 import numpy as np
 import pytest
-from builders import NEURONS, labelled_stream, random_model, write_model
+from builders import NEURONS, labelled_stream, matching_model, random_model, write_model
 from commands import edgesnn, refusal
 from graphs import chain, lif, outputs_of, weight, written
 from pictures import picture_model, pictures_of
@@ -80,6 +80,13 @@ def test_convolutions_come_back_taking_planes(tmp_path, stack):
     got = outputs_of(nir.read(tmp_path / "m.nir"), pictures.transpose(0, 3, 1, 2), 0.01)
     wanted = Runtime(model, engine="numpy").scores(pictures.reshape(5, -1))
     np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("build", [matching_model, random_model])
+def test_it_says_if_prototypes_are_left_out(tmp_path, build):
+    bundle = write_model(tmp_path / "model", build(reset="zero"))
+    said = edgesnn("export", bundle, "--format=nir", "--out", tmp_path / "model.nir").stdout
+    assert ("the prototypes" in said) == (build is matching_model)
 
 
 def test_an_imported_network_goes_back_in_its_own_units(tmp_path, monkeypatch):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import NUMPY, edgesnn, summary
+from builders import matching_model, write_model
+from commands import NUMPY, edgesnn, summary, write_recording
 
 from edgesnn.jobs.demo import DATA
 
@@ -41,12 +42,46 @@ def test_shifted_labels_are_reported_and_one_right_lesson_mends_them(taught):
 
 
 def test_a_refused_lesson_is_reported_and_changes_no_decision(taught):
-    Path("again.csv").write_text("start,end,label\n2,3.5,other\n")
+    Path("again.csv").write_text("start,end,label\n4,5.5,other\n")
     again = ["--stream", "sensor.bin", "--labels", "again.csv", "--new-class", "other", *NUMPY]
-    samples_of("sensor")[:400].tofile("sensor.bin")
+    samples_of("sensor")[1600:2000].tofile("sensor.bin")
     said = edgesnn("adapt", *again).stdout
-    assert "nothing from the labels" in said and "would have harmed PEN" in said
+    assert "nothing from the labels" in said and "would have harmed ER" in said
     assert "Not kept" in said and accuracy() == taught
+    assert "75 labelled samples of other: their lesson was refused" in said
+
+
+def test_a_refused_lesson_is_not_counted_beside_one_that_was_kept(taught):
+    Path("both.csv").write_text("start,end,label\n4,5.5,other\n56,64,ABD\n")
+    _, abd, _, _, er, *_ = np.split(samples_of("sensor"), 7)
+    np.concatenate([*[er] * 7, abd]).tofile("both.bin")
+    both = ["--stream", "both.bin", "--labels", "both.csv", "--new-class", "other", *NUMPY]
+    result = summary("adapt", *both)
+    assert result["learned_samples"]["ABD"] == 400 and result["samples_refused"]["other"] == 75
+    assert not result["learned_samples"]["other"] and not result["samples_without_example"]["other"]
+
+
+def test_adapt_and_inspect_say_when_prototypes_are_left_out(taught):
+    assert "may outvote" in edgesnn("adapt", *LESSON, "--rule=online").stdout
+    assert "which decide with the network" in edgesnn("inspect").stdout
+    edgesnn("reset")
+    assert "left out until" in edgesnn("adapt", *LESSON, "--rule=online").stdout
+    assert "left out since" in edgesnn("inspect").stdout
+    said = edgesnn("adapt", "--stream", "test.bin", *NUMPY).stdout
+    assert "not followed: that takes the prototypes" in said
+
+
+def test_inspect_and_export_name_the_tracked_templates(taught):
+    names = ", ".join(summary("adapt", "--stream", "test.bin", *NUMPY)["tracked"])
+    assert names and f"followed {names} without labels" in edgesnn("inspect").stdout
+    said = edgesnn("export", "model", "--state", "model.state").stdout
+    assert f"followed without labels, of {names}" in said
+
+
+def test_no_layer_is_said_to_learn_at_a_rate_of_zero(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_model("model", matching_model(step_sizes={"rehearsal": (0.0, 0.0, 0.0)}))
+    assert "Learned    class means, from" in edgesnn("adapt", *write_recording(), *NUMPY).stdout
 
 
 def test_a_dead_channel_teaches_nothing(taught):

@@ -20,6 +20,8 @@ def exported(s: Summary) -> Lines:
             yield _verified(name, share)
     for index, rate in enumerate(s["firing"]):
         yield row(f"Layer {index}", f"fires {rate['int8']:.1%}; {rate['float32']:.1%} at float32")
+    if names := ", ".join(s["tracked_left_out"]):
+        yield row("Left out", f"what the state had followed without labels, of {names}")
     if aside := s["set_aside"]:
         yield row("Set aside", f"the earlier bundle as {aside}, and any state as {aside}.state")
     if s["board"]:
@@ -30,6 +32,8 @@ def graph_written(s: Summary) -> Lines:
     yield row("Exported", f"{widths(s)} to {s['graph']}, with a step of {s['dt']:g}")
     start = "samples" if s["takes_samples"] else "frames, which edgesnn's front end makes,"
     yield row("Covers", f"everything from {start} to each step's scores")
+    if s["prototypes_left_out"]:
+        yield row("Left out", "the prototypes and templates. The network alone decides otherwise")
     yield _verified("the graph, read back,", s["agreement"])
 
 

@@ -29,6 +29,10 @@ def described(s: Summary) -> Lines:
     spare = f"; {s['spare_classes']} spare" if s["spare_classes"] else ""
     yield row("Targets" if s["regression"] else "Classes", ", ".join(s["outputs"]) + spare)
     yield row("Decides", decision_times(s) + _on_scores(s) * (s["sensor"] == "image"))
+    if count := s["prototypes_per_class"]:
+        is_used = not s["state"] or s["state"]["uses_prototypes"]
+        use = "which decide with the network" if is_used else "left out since an online rule taught"
+        yield row("Prototypes", f"{count} a class, {use}")
     each = "" if s["regression"] else " a class"
     yield row("Remembers", f"{counted(s['examples_per_class'], 'example')}{each}")
     unit = "sample" if (s["look_back"], s["time_unit"]) == (1, "samples") else s["time_unit"]
@@ -36,6 +40,8 @@ def described(s: Summary) -> Lines:
     if state := s["state"]:
         examples = counted(sum(state["examples"].values()), "example")
         yield row("State", f"{state['path']}: {examples}, {counted(state['replays'], 'replay')}")
+        if state["tracked"]:
+            yield row("", f"followed {', '.join(state['tracked'])} without labels")
     else:
         yield row("State", "none: the model is as pretrained")
     yield from memory_plan(s)

@@ -10,6 +10,7 @@ from edgesnn.jobs.wording import counted
 _NOT_LEARNED = {
     "samples_lost_to_gaps": "too many samples around them were gaps",
     "samples_without_example": "their intervals were too short for an example, or were corrected",
+    "samples_refused": "their lesson was refused",
 }
 _FINDINGS = {
     "contradicted": (
@@ -21,7 +22,7 @@ _FINDINGS = {
         "Refused",
         "a lesson that would have harmed {}. Check its labels, and show these classes with it",
     ),
-    "not_learned": ("Confused", "most examples of {} are still taken for another class"),
+    "not_learned": ("Confused", "most of the lesson's examples of {} are taken for another class"),
     "replays_undone": (
         "Undone",
         "the replays harmed {}, so the weights are as pretrained. The class means are kept",
@@ -40,7 +41,8 @@ def adapted(s: Summary) -> Lines:
         layers = f"every layer but {frozen}, which the plan freezes" if frozen else "every layer"
         any_learns = s["learn"] == "all" and len(s["frozen_layers"]) < s["layers"]
         what = layers if any_learns else "the readout"
-        what = "class means" if s["findings"]["replays_undone"] else what
+        if s["findings"]["replays_undone"] or (s["uses_prototypes"] and not s["learns_weights"]):
+            what = "class means"
         kinds = counted(len(shown), "class" if "accuracy" in s else "target")
         late = f" ({counted(s['late_labels'], 'label')} came late)" if s["late_labels"] else ""
         yield row("Learned", f"{what}, from {_labelled_samples(s, shown)} of {kinds}{late}")
@@ -62,6 +64,8 @@ def adapted(s: Summary) -> Lines:
             yield row("Unused", f"{_labelled_samples(s, unused)} of {', '.join(unused)}: {why}")
     if names := ", ".join(s["classes_not_kept"]):
         yield row("Not kept", f"{names}: a new class takes no spare output until it is shown")
+    without_prototypes = list(_without_prototypes(s))
+    yield from without_prototypes
     if s["drift"]:
         yield row("Drift", f"followed offset and gain, by {s['drift']:.2f} standard deviations")
     elif s["tracked"]:
@@ -69,7 +73,9 @@ def adapted(s: Summary) -> Lines:
     elif not shown and (s["can_drift"] or "accuracy" not in s):
         can_follow = "accuracy" in s and s["rule"] != "paper"
         why = "that takes a stretch with most classes in it" if can_follow else "that takes labels"
-        if can_follow and s["stuck_channels"]:
+        if can_follow and without_prototypes:
+            why = "that takes the prototypes"
+        elif can_follow and s["stuck_channels"]:
             why += ", and no stuck channel"
         yield row("Drift", f"not followed: {why}")
     yield _speed(s)
@@ -143,6 +149,15 @@ def _before_and_after(before: Summary, after: Summary) -> Lines:
     if None not in settled and settled != [before["accuracy"], after["accuracy"]]:
         body.append(["once settled", *map(percent, settled)])
     yield from table(["", "before", "after"], body)
+
+
+def _without_prototypes(s: Summary) -> Lines:
+    if s["uses_prototypes"] is False:
+        until = "until the default rule has taught each class that --rule online or paper has"
+        yield row("Prototypes", f"left out {until}")
+    elif s["uses_prototypes"] and s["rule"] != "rehearsal":
+        later = "Other runs use them again, and they may outvote what it learned"
+        yield row("Prototypes", f"left out by --rule {s['rule']}. {later}")
 
 
 def _findings(s: Summary) -> Lines:

@@ -13,6 +13,7 @@ either precision, so that every machine gives the same bits.
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class Templates:
         self._combine(sums, frames, history[at % len(history)])
 
     def _combine(self, sums: ndarray, frames: int, examples: ndarray) -> None:
-        if are_used(self._arena):
+        if are_used(self._arena["filled"], self._arena["seen"]):
             self._matches.append(self.match(sums, frames, examples))
             sums[...] = self._matches[-1].sums
 
@@ -137,9 +138,15 @@ class Templates:
             buffer[labels, version] = 0
 
 
-def are_used(arena: Arena) -> bool:
+def are_used(filled: ndarray, seen: ndarray) -> bool:
     """Not after an online rule, which stores no examples: prototypes would outvote it."""
-    return bool(arena["filled"][arena["seen"] > 0].all())
+    return bool(filled[seen > 0].all())
+
+
+def tracked_classes(tensors: Mapping[str, ndarray], names: Sequence[str]) -> list[str]:
+    """Those that have a tracked template in the tensors of a state."""
+    sizes = tensors.get("template_sizes", ())
+    return [name for name, row in zip(names, sizes, strict=False) if row[TRACKED]]
 
 
 def share_priors(matching: Matching, capacity: int) -> ndarray | None:

@@ -77,8 +77,11 @@ def _mean_examples(arena: Arena, group: int) -> tuple[list[np.ndarray], list[np.
 
 
 def _with_templates(matching: Matching, arena: Arena, classes: int) -> Matching | None:
-    """Each template becomes one more prototype of its class."""
-    if not are_used(arena):
+    """Each template becomes one more prototype of its class.
+
+    A tracked one does not, as it may be the embedding of a single recording.
+    """
+    if not are_used(arena["filled"], arena["seen"]):
         return None
     old, logs = matching.prototypes, matching.log_shares
     templates = arena["templates"][:classes, CURRENT]
