@@ -62,9 +62,7 @@ def test_a_refused_lesson_is_not_counted_beside_one_that_was_kept(taught):
 
 
 def test_adapt_and_inspect_say_when_prototypes_are_left_out(taught):
-    assert "may outvote" in edgesnn("adapt", *LESSON, "--rule=online").stdout
     assert "which decide with the network" in edgesnn("inspect").stdout
-    edgesnn("reset")
     assert "left out until" in edgesnn("adapt", *LESSON, "--rule=online").stdout
     assert "left out since" in edgesnn("inspect").stdout
     said = edgesnn("adapt", "--stream", "test.bin", *NUMPY).stdout

@@ -134,6 +134,16 @@ def test_a_lesson_that_would_harm_a_class_that_it_did_not_show_is_refused():
     np.testing.assert_array_equal(runtime.arena["templates"], templates)
 
 
+def test_a_long_refused_lesson_leaves_earlier_examples():
+    runtime = Runtime(matching_model(), engine="numpy")
+    teach(runtime, 1.0)
+    runtime.consolidate()
+    teach(runtime, 1.0, (0,), takes=20)
+    runtime.process(labelled_stream([2], 5, shift=1.0)[0], runtime.add_class("jump"))
+    runtime.consolidate()
+    assert runtime.findings["refused"] and runtime.arena["filled"].tolist() == [3, 12, 12, 0]
+
+
 def test_a_class_that_cannot_be_told_from_another_is_reported():
     runtime = Runtime(matching_model(), engine="numpy")
     teach(runtime, order=(2,), labels=(1,))
@@ -182,9 +192,13 @@ def test_a_deep_copy_learns_a_lesson_and_a_new_class_as_the_original_does():
     assert twin.state().to_bytes() == original.state().to_bytes()
 
 
-def test_what_an_online_rule_taught_is_not_outvoted_by_prototypes():
+@pytest.mark.parametrize("earlier_takes", [0, 2])
+def test_what_an_online_rule_taught_is_not_outvoted(earlier_takes):
     model = matching_model()
-    learner = Runtime(model, engine="numpy", rule="online")
+    earlier, learner = (Runtime(model, engine="numpy", rule=x) for x in ("rehearsal", "online"))
+    teach(earlier, takes=earlier_takes)
+    earlier.consolidate()
+    learner.restore(earlier.state(), "memory")
     for _ in range(6):
         teach(learner, labels=(1, 2, 0), takes=2)
     frozen = Runtime(model, engine="numpy", learn="none")

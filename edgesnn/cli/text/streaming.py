@@ -156,8 +156,7 @@ def _without_prototypes(s: Summary) -> Lines:
         until = "until the default rule has taught each class that --rule online or paper has"
         yield row("Prototypes", f"left out {until}")
     elif s["uses_prototypes"] and s["rule"] != "rehearsal":
-        later = "Other runs use them again, and they may outvote what it learned"
-        yield row("Prototypes", f"left out by --rule {s['rule']}. {later}")
+        yield row("Prototypes", f"left out by --rule {s['rule']}")
 
 
 def _findings(s: Summary) -> Lines:

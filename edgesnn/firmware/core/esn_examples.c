@@ -48,6 +48,17 @@ static void note_source(esn_context *ctx, uint32_t number, int64_t middle)
         chosen[NUMBER] = number, chosen[MIDDLE] = (uint32_t)middle;
 }
 
+/* A quarter of a class's earlier examples stay, in case the lesson is refused. */
+static bool must_stay(esn_context *ctx, int label, int32_t at)
+{
+    const int32_t room = ctx->model->rehearsal.examples;
+    const int8_t *fresh = esn_fresh_marks(ctx, label);
+    int32_t earlier = 0;
+    for (int32_t each = 0; each < room; each++)
+        earlier += !fresh[each];
+    return !fresh[at] && earlier <= (room + 2) / 4;
+}
+
 /* Offers the frames from `first` to the end of the segment to its class's reservoir. */
 static void add_example(esn_context *ctx, const esn_segment *segment, int64_t first)
 {
@@ -57,7 +68,10 @@ static void add_example(esn_context *ctx, const esn_segment *segment, int64_t fi
     first = ESN_MAX(first, ctx->stream.recording_start);
     first = ESN_MAX(first, last + 1 - ctx->model->rehearsal.longest);
     *seen = ESN_MIN(*seen, room * RAREST_ADMISSION - 1) + 1;
-    const int32_t at = *filled < room ? (*filled)++ : esn_random_below(ctx, ESN_MAX(room, *seen));
+    const bool is_full = *filled >= room;
+    const int32_t at = is_full ? esn_random_below(ctx, ESN_MAX(room, *seen)) : (*filled)++;
+    if (is_full && at < room && ctx->matching && must_stay(ctx, segment->label, at))
+        return;
     if (at < room) {
         store_example(ctx, first, last, start + at);
         note_source(ctx, (uint32_t)(start + at + 1), first + (last - first + 1) / 2);

@@ -123,6 +123,7 @@ class Online(Learner):
     ) -> None:
         self._tess, self._t_l = tess, settings.t_l
         self._label, self._label_start = -1, 0
+        self._filled = arena["filled"] if arena.model.matching else None
         super().__init__(arena, engine, network)
         rows = np.vstack([np.eye(self._capacity), np.full(self._capacity, np.nan)])
         self._one_hot = arena.format.encode_targets(rows)  # the last row is for no label
@@ -137,6 +138,8 @@ class Online(Learner):
             self._learn.run(frames, self._format.encode_targets(labels), scores, taught)
         else:
             self._learn.run(frames, self._one_hot[self._after_t_l(labels)], scores, taught)
+            if self._filled is not None:  # or the classes' templates would outvote this lesson
+                self._filled[labels[labels >= 0]] = 0
             seen = self.network.seen
             for label in set(labels[seen[labels] == 0].tolist()) - {-1}:
                 seen[label] = 1

@@ -106,6 +106,10 @@ def add_example(buffer: ReplayBuffer, which: int, first: int) -> None:
         buffer.filled[group] += 1
     else:
         slot = random_below(buffer.counters, max(slots, int(buffer.seen[group])))
+        if buffer.marks is not None and slot < slots and not buffer.marks.fresh[group, slot]:
+            earlier = slots - p.count_nonzero(buffer.marks.fresh[group])
+            if earlier <= (slots + 2) // 4:  # these stay, in case the lesson is refused
+                return
     if slot < slots:
         _store(buffer, first, last, group, slot)
     if buffer.targets is not None:  # `replay.rehearse` says why these differ
