@@ -24,9 +24,7 @@ def agreement(stored, precision, bundle, **options):
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_a_bundle_and_its_state_decide_as_they_did(stored, precision):
-    assert (
-        agreement(stored, precision, stored / precision) > 0.9
-    )  # a float spike may fall otherwise
+    assert agreement(stored, precision, stored / precision) > 0.9  # a float spike may differ
     assert agreement(stored, precision, stored / precision, frozen=True) < 0.2
 
 
