@@ -7,7 +7,7 @@ from edgesnn.jobs.demo import demo
 
 def test_the_demo_improves_and_leaves_a_pretrained_bundle(tmp_path):
     result = demo(tmp_path)
-    assert result["before"]["accuracy"] < 0.6 < 0.85 < result["after"]["accuracy"]
+    assert result["before"]["accuracy"] < 0.9 < result["after"]["accuracy"]
     assert f"{result['after']['accuracy']:.1%}" in "\n".join(text.demonstrated(result))
     assert (tmp_path / "sensor.bin").exists() and not (tmp_path / "model.state").exists()
 

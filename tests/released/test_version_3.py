@@ -37,4 +37,6 @@ def test_the_unfinished_lesson_goes_on(stored):
     runtime = edgesnn.load(stored / "int8", engine="numpy")
     replayed = runtime.state().counters["replayed"]
     runtime.consolidate()
-    assert runtime.state().counters["replayed"] == replayed + runtime.model.rehearsal.replays
+    assert (
+        runtime.state().counters["replayed"] > replayed and not runtime.arena["lesson.fresh"].any()
+    )

@@ -131,9 +131,8 @@ def test_a_late_label_teaches_what_a_timely_one_does(engine, sensor):
     timely.process(x, [-1] * 30 + [1] * 20 + [-1] * 20)
     late.process(x)
     late.label_past("walk", 40 / 50, ending=20 / 50)
-    anchors = [each.adapted_model().rehearsal.anchors for each in (timely, late)]
-    assert not np.array_equal(anchors[0], model.rehearsal.anchors)
-    np.testing.assert_array_equal(*anchors)
+    assert timely.arena["filled"][1]
+    np.testing.assert_array_equal(timely.arena["examples"], late.arena["examples"])
 
 
 def test_late_labels_reach_across_recordings():
@@ -153,7 +152,7 @@ def test_a_late_label_may_name_a_recording_shorter_than_a_window():
     runtime.process(samples_of([2] * 3))
     assert len(runtime.end_recording()) == 1
     runtime.label_past("run", 3 / 50)
-    assert not np.array_equal(runtime.adapted_model().rehearsal.anchors, model.rehearsal.anchors)
+    assert runtime.arena["filled"].tolist() == [0, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -220,12 +219,12 @@ def test_a_regression_has_no_classes():
 
 def test_a_label_between_two_frames_survives_a_call_without_labels():
     model, x = random_model(sensor="motion"), samples_of([2] * 40)
-    anchors = []
+    examples = []
     for rest in (-1, None):
         runtime = Runtime(model, engine="numpy")
         runtime.process(x[:21], [-1] * 20 + [1])  # frames end on odd samples
         runtime.process(x[21:], rest)
         runtime.end_recording()
-        anchors.append(runtime.adapted_model().rehearsal.anchors)
-    assert not np.array_equal(anchors[0], model.rehearsal.anchors)
-    np.testing.assert_array_equal(*anchors)
+        examples.append(runtime.arena["examples"])
+    assert examples[0].any()
+    np.testing.assert_array_equal(*examples)

@@ -198,7 +198,7 @@ def test_a_regression_may_read_more_inputs_directly_than_its_convolution_does():
     np.testing.assert_allclose(got, wanted, atol=1e-3)
 
 
-def test_a_model_without_anchors_waits_for_every_class_and_then_keeps_their_examples():
+def test_a_model_without_anchors_waits_for_every_class_and_then_keeps_their_means():
     model = picture_model()
     memory = model.rehearsal
     bare = replace(
@@ -210,8 +210,10 @@ def test_a_model_without_anchors_waits_for_every_class_and_then_keeps_their_exam
     np.testing.assert_array_equal(weights_of(runtime), before)
     runtime.process(pictures_of([2, 2]), 2)
     assert (weights_of(runtime) != before).any()
-    anchors = runtime.adapted_model().rehearsal.anchors
-    np.testing.assert_array_equal(anchors, runtime.arena["examples"][:CLASSES, :1])
+    assert not runtime.adapted_model().rehearsal.anchors.size  # a mean of two hides neither
+    runtime.process(pictures_of([0, 1, 1, 2]), [0, 1, 1, 2])
+    means = runtime.arena["examples"][:CLASSES, :3].mean(1, keepdims=True)
+    np.testing.assert_array_equal(runtime.adapted_model().rehearsal.anchors, np.rint(means))
 
 
 @pytest.mark.parametrize(

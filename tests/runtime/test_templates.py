@@ -119,6 +119,7 @@ def test_a_short_correction_is_no_contradiction():
     runtime.label_past("rest", 0.04)
     runtime.consolidate()
     assert not runtime.findings["contradicted"] and accuracy(runtime, 0.5) == 1
+    assert runtime.state().counters["replayed"] == 24 + 24 // 3  # for one class of three
 
 
 def test_a_lesson_that_would_harm_a_class_that_it_did_not_show_is_refused():

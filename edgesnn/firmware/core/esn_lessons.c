@@ -173,11 +173,26 @@ static void refuse(esn_context *ctx)
     esn_copy_templates(ctx, ESN_EARLIER, ESN_CURRENT);
 }
 
+/* For each class taught, or only for each one shown if the lesson has no class that is new. */
+static void schedule_replays(esn_context *ctx)
+{
+    int64_t count = 0;
+    bool has_new = false;
+    for (int c = 0; c < esn_classes(ctx); c++) {
+        count += is_shown(ctx, c);
+        has_new |= is_shown(ctx, c) && ctx->matching->template_sizes[c][ESN_EARLIER] <= 0;
+    }
+    if (has_new)
+        count = esn_groups_with_examples(ctx);
+    ctx->counters->pending_replays = ctx->model->rehearsal.replays * count / esn_classes(ctx);
+    ctx->matching->lesson_progress[IS_REPLAYING] = 1;
+}
+
 static void accept(esn_context *ctx)
 {
     const esn_matching_ram *ram = ctx->matching;
     const int classes = esn_classes(ctx);
-    const int64_t taught = esn_groups_with_examples(ctx);
+    schedule_replays(ctx);
     esn_copy_templates(ctx, ESN_CURRENT, ESN_EARLIER);
     for (int c = 0; c < classes; c++)
         if (is_shown(ctx, c))
@@ -189,9 +204,6 @@ static void accept(esn_context *ctx)
         find_recalls(ctx, c, ram->recalls[c]);
         ram->lesson_findings[c][ESN_NOT_LEARNED] += 2 * ram->recalls[c][WITHOUT_NETWORK] < WHOLE;
     }
-    /* Fewer replays also have a lower rate. A few classes alone would push the others aside. */
-    ctx->counters->pending_replays = ctx->model->rehearsal.replays * taught / classes;
-    ram->lesson_progress[IS_REPLAYING] = 1;
 }
 
 static void end_lesson(esn_context *ctx)

@@ -100,18 +100,26 @@ class Lessons:
                 self._keep_examples(label, fresh=False)
             self._templates.copy(EARLIER, CURRENT)
         else:
+            self._schedule_replays(shown)
             self._templates.copy(CURRENT, EARLIER)
             self._templates.forget(np.flatnonzero(shown), TRACKED)
             if (missed := shown & (2 * recalls < _WHOLE)).any():  # replays may yet mend the rest
                 missed &= 2 * self._recalls(probes.without_network(), CURRENT) < _WHOLE
                 self._findings[: self._classes, _NOT_LEARNED] += missed
-            # Fewer replays also have a lower rate. A few classes alone would push the others aside.
-            taught = np.count_nonzero(self._filled[: self._classes])
-            replays = self._arena.model.rehearsal.replays
-            self._counters["pending_replays"] = replays * taught // self._classes
-            self._progress[_IS_REPLAYING] = 1
         self._fresh.fill(0)
         self._progress[[_AGE, _PAUSE]] = 0
+
+    def _schedule_replays(self, shown: ndarray) -> None:
+        """For each class taught, or only for each one shown if the lesson has no class that is new.
+
+        Fewer replays also have a lower rate. A few classes alone would push the others aside, and
+        a correction should not unsettle what was learned.
+        """
+        has_new = (shown & (self._templates.sizes[: len(shown), EARLIER] <= 0)).any()
+        count = np.count_nonzero(self._filled[: len(shown)] if has_new else shown)
+        replays = self._arena.model.rehearsal.replays
+        self._counters["pending_replays"] = replays * count // len(shown)
+        self._progress[_IS_REPLAYING] = 1
 
     def _forget_contradicted(self) -> None:
         """A class contradicts earlier lessons if it is now where they put another."""
