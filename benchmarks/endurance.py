@@ -139,21 +139,23 @@ def kills(folder: Path, count: int = 200) -> None:
     labels.write_text("".join(f"{t},{t + 1},PEN,{t + 1}\n" for t in range(2, 56)))
     command = [sys.executable, "-m", "edgesnn", "adapt", *MODEL, "--state", state, "--out", "-"]
     command += ["--stream", DATA / "sensor.bin", "--labels", labels, "--engine", "numpy"]
-    replays, advanced, in_a_save = 0, 0, 0
+    progress, advanced, in_a_save = (0, 0), 0, 0
     for _ in range(count):
         with subprocess.Popen([*command, "--save-every", "0"], stdout=subprocess.PIPE) as process:
             process.stdout.readline()
             time.sleep(rng.uniform(0, 0.1))
             process.kill()
-        found = load(DATA / "model", state, "numpy").state().counters["replayed"]
-        if found < replays or process.returncode > 0:
-            raise SystemExit(f"Exit {process.returncode}: {replays} replays became {found}.")
-        replays, advanced = found, advanced + (found > replays)
+        saved = load(DATA / "model", state, "numpy").state()
+        replays = saved.counters["replayed"] + saved.counters["pending_replays"]
+        found = (replays, int(saved.tensors["lesson.progress"][0]))  # and the open lesson's age
+        if found < progress or process.returncode > 0:
+            raise SystemExit(f"Exit {process.returncode}: the progress {progress} became {found}.")
+        progress, advanced = found, advanced + (found > progress)
         for draft in folder.glob(".*.draft"):
             in_a_save += 1
             draft.unlink()
     print(f"{count} kills, {in_a_save} of them inside a save: the state always loaded.")
-    print(f"Its count of replays never fell, and {advanced} of the runs added to it.")
+    print(f"Its progress never fell, and {advanced} of the runs added to it.")
 
 
 if __name__ == "__main__":

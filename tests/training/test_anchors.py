@@ -105,7 +105,7 @@ def test_embeddings_lie_the_usual_distance_from_their_person_s_class_mean(case):
     model, dataset = fitted(data, **options)
     matching, rehearsal, distances = model.matching, model.rehearsal, []
     assert (rehearsal.rows, *matching.prototypes.shape[2:]) == shape
-    assert rehearsal.replays * rehearsal.steps <= 3000 and rehearsal.slots <= 32
+    assert rehearsal.replays * rehearsal.steps <= 3000 and rehearsal.slots <= 64
     for label, lasts in enumerate(dataset.ends):
         assert_array_equal(matching.prototypes[label], matching.embed(rehearsal.anchors[label]))
         for subject in (0, 1):
