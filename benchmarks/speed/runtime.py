@@ -53,6 +53,7 @@ def _generic(model: Model) -> Model:
     zeros, ones = (np.full(model.front_end.width, value, np.float32) for value in (0, 1))
     return replace(
         model,
+        matching=None,
         signal=Signal("generic", "float32", zeros, ones),
         front_end=FrontEnd(zeros, ones),
         decoding=Decoding(latency=16, decay=0.99, bound=10),
