@@ -65,7 +65,7 @@ def model_for(sensor: str) -> Model:
     projection = None if features.shape[1] == width else mixing
     front_end = FrontEnd(features.mean(0), 1 / features.std(0), config, projection)
     decoding = Decoding(None) if sensor == "image" else WATCH.decoding
-    return replace(WATCH, signal=signal, front_end=front_end, decoding=decoding)
+    return replace(WATCH, signal=signal, front_end=front_end, decoding=decoding, matching=None)
 
 
 def write_table(path: Path, samples: int) -> None:

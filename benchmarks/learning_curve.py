@@ -101,7 +101,7 @@ def departures(study: Study) -> dict[str, float]:
     return {
         "Published ΔW, in stream order": adapted(study, model, shown, rule="paper"),
         "Centred inputs, and a gain on B": adapted(study, model, shown, rule="online"),
-        "Rehearsal": adapted(study, no_anchors, shown),
+        "Rehearsal, with prototypes and templates": adapted(study, no_anchors, shown),
         "Anchors": adapted(study, no_jitter, shown),
         "Jitter (the default)": adapted(study, model, shown),
         "The default, with α_post = 0": adapted(study, model, shown, alpha_post=0),
