@@ -182,6 +182,13 @@ class Pipeline:
         if self._drift:
             self._drift.consolidate(len(self.names))
 
+    def replay_again(self) -> None:
+        if self._lessons:
+            self._lessons.replay_again()
+        else:
+            self._arena["counters"]["pending_replays"] = self._arena.model.rehearsal.replays
+            self.learner.consolidate()
+
     def _no_decisions(self) -> Decisions:
         return replace(self._none, names=self.names)
 

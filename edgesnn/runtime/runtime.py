@@ -239,8 +239,7 @@ class Runtime:
         # Replays would erase an added class that has no examples, as after the online rules.
         seen, filled = self.arena["seen"], self.arena["filled"]
         if filled[index:].any() and filled[seen > 0].all() and self.arena.layers_have_learned():
-            self.arena["counters"]["pending_replays"] = self.model.rehearsal.replays
-            self._pipeline.learner.consolidate()
+            self._pipeline.replay_again()
 
     def consolidate(self) -> None:
         """Makes at once the pending replays, which would otherwise be spread over the stream."""

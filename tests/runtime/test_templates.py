@@ -262,3 +262,16 @@ def test_nothing_is_tracked_while_a_channel_is_stuck():
         runtime.process(np.where([is_stuck, False, False], np.float32(0), x), -1)
         runtime.consolidate()
         assert runtime.arena["templates"].any() != is_stuck
+
+
+def test_the_replays_after_a_class_is_removed_are_checked():
+    model = matching_model(spare=2)
+    taught = Runtime(model, engine="numpy")
+    order = (0, 1, 2, taught.add_class("jump"), taught.add_class("swim"))
+    teach(taught, 1.5, order)
+    taught.consolidate()
+    harmful = replace(model.learning, step_sizes={"rehearsal": (0.0, 0.0, -50.0)})
+    runtime = Runtime(replace(model, learning=harmful), engine="numpy")
+    runtime.restore(taught.state(), "memory")
+    runtime.remove_class("jump")
+    assert runtime.findings["replays_undone"] and accuracy(runtime, 1.5) == 1
