@@ -88,7 +88,7 @@ class Lessons:
 
     def replay_again(self) -> None:
         """As after a lesson of every class that has examples, with the same check."""
-        self._schedule_replays(self._filled[: self._classes] > 0)
+        self._schedule_replays(self._filled[: self._classes].astype(bool))
         self._learner.consolidate()
         self._check_finished_replays()
 
