@@ -88,13 +88,13 @@ class Lessons:
 
     def replay_again(self) -> None:
         """As after a lesson of every class that has examples, with the same check."""
-        self._schedule_replays(self._filled[: self._classes].astype(bool))
+        self._schedule_replays(self._filled[: self._classes] > 0)
         self._learner.consolidate()
         self._check_finished_replays()
 
     def _end_lesson(self) -> None:
         self._forget_contradicted()
-        probes, shown = self._probes(), self._fresh[: self._classes].any(1)
+        probes, shown = self._probes(), np.count_nonzero(self._fresh[: self._classes], 1) > 0
         recalls = self._recalls(probes, CURRENT)
         change = recalls - self._recalls(probes, EARLIER)
         harmed = ~shown & (change < -_CLASS_TOLERANCE)
