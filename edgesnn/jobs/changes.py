@@ -16,22 +16,24 @@ class Changes:
 
     def __init__(self, runtime: Decider) -> None:
         self._runtime = runtime
-        self._names = ["offset", *["templates", "lesson.findings"] * bool(runtime.model.matching)]
+        self._buffers = ["offset"]
+        if runtime.model.matching:
+            self._buffers += ["templates", "lesson.findings"]
         self._before = self._read()
 
-    def _read(self) -> list[np.ndarray]:
-        return [read_buffer(self._runtime, name).copy() for name in self._names]
+    def _read(self) -> dict[str, np.ndarray]:
+        return {name: read_buffer(self._runtime, name).copy() for name in self._buffers}
 
     def summary(self) -> dict[str, Any]:
-        names, after = self._runtime.names, self._read()
-        drift = float(np.sqrt(np.mean(np.square(after[0] - self._before[0]))))
+        names, before, after = self._runtime.names, self._before, self._read()
+        drift = float(np.sqrt(np.mean(np.square(after["offset"] - before["offset"]))))
         findings, tracked, refused = named_findings((), names), [], []
         uses_prototypes = None
         if self._runtime.model.matching:
-            moved = (after[1] != self._before[1]).any((2, 3))  # [classes, versions]
-            is_new = moved & after[1].any((2, 3))  # and not merely forgotten
+            moved = (after["templates"] != before["templates"]).any((2, 3))  # [classes, versions]
+            is_new = moved & after["templates"].any((2, 3))  # and not merely forgotten
             tracked = [names[index] for index in np.flatnonzero(is_new[:, TRACKED])]
-            findings = named_findings(after[2] - self._before[2], names)
+            findings = named_findings(after["lesson.findings"] - before["lesson.findings"], names)
             if findings["refused"]:
                 refused = [name for at, name in enumerate(names) if not is_new[at, CURRENT]]
             uses_prototypes = are_used(*(read_buffer(self._runtime, x) for x in ("filled", "seen")))

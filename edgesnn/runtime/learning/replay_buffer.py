@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 from numpy import int64, ndarray
 
 from edgesnn.runtime.engines import primitives as p
-from edgesnn.runtime.engines.jit import kernel
+from edgesnn.runtime.engines.jit import Value, inlined, kernel
 from edgesnn.runtime.learning.rng import random_below
 
 LIVE_SEGMENT, LATE_SEGMENT = 0, 1  # that of the stream, and that of a label that came late
@@ -124,11 +124,17 @@ def add_example(buffer: ReplayBuffer, which: int, first: int) -> None:
             buffer.marks.fresh[group, slot] = buffer.marks.stale[group] = 1
 
 
+@inlined
+def row_frame(row: Value, rows: int, length: Value) -> Value:
+    """Which of an example's `length` frames becomes this of its `rows`: the middle of its part."""
+    return (2 * row + 1) * length // (2 * rows)
+
+
 @kernel
 def _store(buffer: ReplayBuffer, first: int, last: int, group: int, slot: int) -> None:
     rows = buffer.examples.shape[2]
     for row in range(rows):
-        frame = first + (2 * row + 1) * (last - first + 1) // (2 * rows)
+        frame = first + row_frame(row, rows, last - first + 1)
         p.copy(buffer.history[frame % len(buffer.history)], buffer.examples[group, slot, row])
     if buffer.targets is not None:
         p.copy(buffer.targets.latest, buffer.targets.examples[group, slot])

@@ -23,6 +23,7 @@ from edgesnn.model import Matching
 from edgesnn.model.fixed_point import VALUE_BITS
 from edgesnn.model.matching import USUAL_DISTANCE
 from edgesnn.runtime.engines.arithmetic import floats
+from edgesnn.runtime.learning.replay_buffer import row_frame
 from edgesnn.runtime.memory.arena import Arena
 
 CURRENT, EARLIER, TRACKED = range(3)  # EARLIER is CURRENT as the last finished lesson left it
@@ -59,7 +60,7 @@ class Templates:
         model, history = self._arena.model, self._arena["history"]
         length, rows = min(frames, model.longest_example), model.rehearsal.rows
         firsts = self._arena["counters"][0]["clock"] - ago - length
-        at = firsts[:, None] + (2 * np.arange(rows) + 1) * length // (2 * rows)
+        at = firsts[:, None] + row_frame(np.arange(rows), rows, length)
         self._combine(sums, frames, history[at % len(history)])
 
     def _combine(self, sums: ndarray, frames: int, examples: ndarray) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from edgesnn.frontend import Framer, Frames, LabelAligner, encode, is_labelled, to_frames
 from edgesnn.model import FeatureConfig, FrontEnd, Model, Outputs, Signal
 from edgesnn.runtime.inputs import as_labels
+from edgesnn.runtime.learning.replay_buffer import row_frame
 from edgesnn.streams import Recording
 from edgesnn.training.data.front_end import SPATIAL_SENSORS, group_means, residuals
 from edgesnn.training.losses import Loss, loss_for
@@ -167,7 +168,7 @@ class Dataset:
         longest = span if self.timing.continuous else self.longest_frames
         firsts = np.maximum(self.starts[lasts], lasts + 1 - longest)
         lengths = (lasts - firsts + 1)[:, None]
-        return self.frames[firsts[:, None] + (2 * np.arange(rows) + 1) * lengths // (2 * rows)]
+        return self.frames[firsts[:, None] + row_frame(np.arange(rows), rows, lengths)]
 
     def encoded(self, crops: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Applies the encoder. A picture that is the same at every step is stored only once."""

@@ -45,7 +45,7 @@ def rehearsal_for(
     anchor_bytes = _SPATIAL_ANCHOR_BYTES if dataset.spatial else _ANCHOR_BYTES
     most = max(1, anchor_bytes // (len(dataset.ends) * rows * front_end.width))
     anchors, anchor_targets = choose_anchors(dataset, span, rows, most, rng)
-    slots = _SPATIAL_BUFFER_BYTES // (dataset.outputs.capacity * rows * front_end.width)
+    slots = slots_within(_SPATIAL_BUFFER_BYTES, dataset.outputs.capacity * rows * front_end.width)
     affordable_steps = _REPLAY_STEPS_PER_FRAME * BLOCK
     per_block = max(1, affordable_steps // steps)
     if any(layer.convolution for layer in network.layers):
@@ -55,7 +55,7 @@ def rehearsal_for(
     return Rehearsal(
         anchors,
         anchor_targets,
-        slots=int(np.clip(slots, _MIN_SLOTS, _MAX_SLOTS)) if dataset.spatial else _MIN_SLOTS,
+        slots=slots if dataset.spatial else _MIN_SLOTS,
         history=_history_frames(dataset, max(span, decoding.longest_frames)),
         span=span,
         spacing=spacing,
