@@ -27,10 +27,12 @@ if [ ! -e "$root/.complete" ]; then
     done
     touch "$root/.complete"
 fi
+# Debian's filelock is too old, and it is pure Python.
+[ -d "$work/pure/filelock" ] || python -m pip install --quiet --target "$work/pure" "filelock>=3.24"
 
 arm_python() {
     local libraries=$root/usr/lib/arm-linux-gnueabihf
-    qemu-arm -L "$root" -E PYTHONHOME="$root/usr" -E PYTHONPATH="$project" \
+    qemu-arm -L "$root" -E PYTHONHOME="$root/usr" -E PYTHONPATH="$project:$work/pure" \
         -E PYTHONPYCACHEPREFIX="$work/bytecode" \
         -E LD_LIBRARY_PATH="$libraries:$libraries/blas:$libraries/lapack" \
         "$root/usr/bin/python3" "$@"

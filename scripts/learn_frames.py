@@ -36,8 +36,9 @@ def learn(bundle: Path, frames: Path, state: Path) -> None:
     before = runtime.state().tensors
     runtime.process_frames(given["frames"], given["labels"])
     runtime.save()
-    for name, tensor in runtime.state().tensors.items():
-        if name.endswith("weights") and np.array_equal(tensor, before[name]):
+    after = runtime.state().tensors
+    for name in (f"{part}.weights" for part in runtime.model.network.parts):
+        if np.array_equal(after[name], before[name]):
             raise SystemExit(f"{name} did not change, so equal states would prove nothing.")
 
 
